@@ -1,0 +1,57 @@
+package csr
+
+import "sort"
+
+// PCIID is a PCI vendor and device ID.
+type PCIID struct {
+	Vendor, Device uint16
+}
+
+// Map holds the definitions of one chip. It must not be changed once in use.
+type Map struct {
+	Chip     string   // such as "hfi1" or "qib7322"
+	Source   string   // the kernel release that the definitions came from
+	IDs      []PCIID  // the cards that carry the chip
+	BARSize  int      // bytes in BAR 0
+	Revision Register // never reads as all ones while the card answers
+
+	Registers []Definition // in order of offset
+	Counters  []CounterDefinition
+	Config    []ConfigDefinition
+}
+
+// Lookup returns the register that starts at an offset.
+func (m *Map) Lookup(offset Offset) (Element, bool) {
+	after := sort.Search(len(m.Registers), func(i int) bool {
+		return m.Registers[i].Register.Offset() > offset
+	})
+	// Arrays interleave, so the owner need not be the nearest definition.
+	for i := after - 1; i >= 0; i-- {
+		if index, ok := m.Registers[i].index(offset); ok {
+			return Element{&m.Registers[i], index}, true
+		}
+	}
+	return Element{}, false
+}
+
+// Name returns a register's name with its index, or its offset if it has none.
+func (m *Map) Name(r Register) string {
+	if element, ok := m.Lookup(r.Offset()); ok {
+		return element.String()
+	}
+	return r.String()
+}
+
+// Field returns the definition of a field constant.
+func (m *Map) Field(f Field) (*FieldDefinition, bool) {
+	element, ok := m.Lookup(f.Register().Offset())
+	if !ok {
+		return nil, false
+	}
+	for i, field := range element.Definition.Fields {
+		if field.Field == f {
+			return &element.Definition.Fields[i], true
+		}
+	}
+	return nil, false
+}

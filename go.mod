@@ -1,0 +1,5 @@
+module github.com/hfi/hfi
+
+go 1.26.0
+
+require golang.org/x/sys v0.51.0
