@@ -1,0 +1,186 @@
+package bar
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hfi/hfi/csr"
+)
+
+// Piece is a range of a BAR that starts on a page boundary.
+type Piece struct {
+	Offset csr.Offset
+	Size   int
+}
+
+// Layout says how a BAR lies in a file.
+type Layout struct {
+	Base     int64   // where the BAR starts in the file
+	Pieces   []Piece // what to map; nil means all of the chip's BAR
+	ReadOnly bool
+}
+
+// Mapped is a BAR in mapped memory: a card's, or a raw image's. Registers
+// outside its pieces are absent.
+type Mapped struct {
+	chip     *csr.Map
+	readOnly bool
+
+	mu      sync.RWMutex // keeps Close from unmapping under a Read or Write
+	windows []window     // nil once closed
+}
+
+type window struct {
+	offset csr.Offset
+	bytes  []byte
+}
+
+func (w *window) holds(offset csr.Offset, size int) bool {
+	return offset >= w.offset && int(offset-w.offset) <= len(w.bytes)-size
+}
+
+// MapFile maps a BAR from the file descriptor fd, which may be closed afterwards.
+// Its error wraps the errno of mmap.
+func MapFile(chip *csr.Map, fd int, layout Layout) (*Mapped, error) {
+	pieces, protection := layout.Pieces, unix.PROT_READ|unix.PROT_WRITE
+	if len(pieces) == 0 {
+		pieces = []Piece{{Size: chip.BARSize}}
+	}
+	if layout.ReadOnly {
+		protection = unix.PROT_READ
+	}
+	m := &Mapped{chip: chip, readOnly: layout.ReadOnly}
+	for _, piece := range pieces {
+		bytes, err := unix.Mmap(fd, layout.Base+int64(piece.Offset), piece.Size, protection, unix.MAP_SHARED)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("map %#x bytes of the BAR at %v: %w", piece.Size, piece.Offset, err), m.Close())
+		}
+		m.windows = append(m.windows, window{piece.Offset, bytes})
+	}
+	return m, nil
+}
+
+// Close unmaps the BAR, after which accesses fail. Senders must have stopped,
+// because WritePacket takes no lock.
+func (m *Mapped) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var errs []error
+	for _, w := range m.windows {
+		errs = append(errs, unix.Munmap(w.bytes))
+	}
+	m.windows = nil
+	return errors.Join(errs...)
+}
+
+// Map implements Reader.
+func (m *Mapped) Map() *csr.Map { return m.chip }
+
+// Read implements Reader.
+func (m *Mapped) Read(r csr.Register) (uint64, error) {
+	var value [1]uint64
+	_, err := m.ReadBatch([]csr.Register{r}, value[:])
+	return value[0], err
+}
+
+// ReadBatch implements BatchReader.
+func (m *Mapped) ReadBatch(registers []csr.Register, values []uint64) (int, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for i, r := range registers {
+		value, err := m.load(r)
+		if err == nil {
+			err = CheckGone(m.chip, r, value, m.load)
+		}
+		if err != nil {
+			return i, err
+		}
+		values[i] = value
+	}
+	return len(registers), nil
+}
+
+func (m *Mapped) load(r csr.Register) (value uint64, err error) {
+	err = m.access(r, func(address unsafe.Pointer) {
+		if r.Size() == 4 {
+			value = uint64(load32(address))
+		} else {
+			value = load64(address)
+		}
+	})
+	if err != nil {
+		return 0, fmt.Errorf("read %s: %w", m.chip.Name(r), err)
+	}
+	return value, nil
+}
+
+// Write implements BAR.
+func (m *Mapped) Write(r csr.Register, value uint64) error {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var err error
+	switch {
+	case m.readOnly:
+		err = ErrReadOnly
+	case value > r.Ones():
+		err = fmt.Errorf("%#x does not fit its 32 bits", value)
+	default:
+		err = m.access(r, func(address unsafe.Pointer) {
+			if r.Size() == 4 {
+				store32(address, uint32(value))
+			} else {
+				store64(address, value)
+			}
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", m.chip.Name(r), err)
+	}
+	return nil
+}
+
+// access calls touch with the register's address, under a guard.
+func (m *Mapped) access(r csr.Register, touch func(unsafe.Pointer)) error {
+	if int(r.Offset())%r.Size() != 0 {
+		return fmt.Errorf("the offset is not a multiple of %d", r.Size())
+	}
+	for i := range m.windows {
+		if w := &m.windows[i]; w.holds(r.Offset(), r.Size()) {
+			return Guard(func() error {
+				touch(unsafe.Pointer(&w.bytes[r.Offset()-w.offset]))
+				return nil
+			})
+		}
+	}
+	return m.missing()
+}
+
+func (m *Mapped) missing() error {
+	if m.windows == nil {
+		return os.ErrClosed
+	}
+	return ErrAbsent
+}
+
+// WritePacket implements BAR. Both send windows must lie in one piece. It takes
+// no lock and has no guard of its own: see [Guard].
+func (m *Mapped) WritePacket(p *Packet) error {
+	if m.readOnly {
+		return fmt.Errorf("write a packet: %w", ErrReadOnly)
+	}
+	if (p.First|p.Next|p.Start|p.End)%BlockSize != 0 || p.Next < p.Start || p.Next >= p.End {
+		return fmt.Errorf("write a packet: blocks at %v and %v do not suit a ring from %v to %v", p.First, p.Next, p.Start, p.End)
+	}
+	for i := range m.windows {
+		if w := &m.windows[i]; w.holds(p.First, BlockSize) && w.holds(p.Start, int(p.End-p.Start)) {
+			storePacket(uintptr(unsafe.Pointer(unsafe.SliceData(w.bytes)))-uintptr(w.offset), p)
+			return nil
+		}
+	}
+	return fmt.Errorf("write a packet at %v: %w", p.First, m.missing())
+}

@@ -1,0 +1,25 @@
+package bar
+
+import "unsafe"
+
+// These are assembly so that each is one plain access of its width: the
+// compiler may merge or drop ordinary ones, and an atomic store is a locked
+// exchange, which also reads the card.
+
+//go:noescape
+func load32(address unsafe.Pointer) uint32
+
+//go:noescape
+func load64(address unsafe.Pointer) uint64
+
+//go:noescape
+func store32(address unsafe.Pointer, value uint32)
+
+//go:noescape
+func store64(address unsafe.Pointer, value uint64)
+
+// storePacket stores p, whose offsets count from base, in order of address
+// within each block. It loads nothing beyond p.Data.
+//
+//go:noescape
+func storePacket(base uintptr, p *Packet)

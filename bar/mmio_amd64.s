@@ -1,0 +1,174 @@
+#include "go_asm.h"
+#include "textflag.h"
+
+// x86 keeps accesses to uncached memory in order with all others, and both VFIO
+// and sysfs map this BAR uncached, so nothing here needs a fence.
+
+TEXT ·load32(SB), NOSPLIT, $0-12
+	MOVQ address+0(FP), AX
+	MOVL (AX), AX
+	MOVL AX, ret+8(FP)
+	RET
+
+TEXT ·load64(SB), NOSPLIT, $0-16
+	MOVQ address+0(FP), AX
+	MOVQ (AX), AX
+	MOVQ AX, ret+8(FP)
+	RET
+
+TEXT ·store32(SB), NOSPLIT, $0-12
+	MOVQ address+0(FP), AX
+	MOVL value+8(FP), BX
+	MOVL BX, (AX)
+	RET
+
+TEXT ·store64(SB), NOSPLIT, $0-16
+	MOVQ address+0(FP), AX
+	MOVQ value+8(FP), BX
+	MOVQ BX, (AX)
+	RET
+
+// The 64 bytes that start n bytes before the middle select the first n of a block.
+DATA keep<>+0(SB)/8, $-1
+DATA keep<>+8(SB)/8, $-1
+DATA keep<>+16(SB)/8, $-1
+DATA keep<>+24(SB)/8, $-1
+DATA keep<>+32(SB)/8, $-1
+DATA keep<>+40(SB)/8, $-1
+DATA keep<>+48(SB)/8, $-1
+DATA keep<>+56(SB)/8, $-1
+GLOBL keep<>(SB), RODATA|NOPTR, $128
+
+#define MOVE_WORD(at) \
+	MOVQ at(SI), AX \
+	MOVQ AX, at(DI)
+
+// BX is the base, R8 the packet, SI the data and CX how much of it is left.
+// DI is where to store, and DX the offset of the next block.
+#define NEXT_BLOCK \
+	LEAQ    (BX)(DX*1), DI       \
+	ADDL    $const_BlockSize, DX \
+	CMPL    DX, Packet_End(R8)   \
+	CMOVLEQ Packet_Start(R8), DX
+
+TEXT ·storePacket(SB), NOSPLIT, $0-16
+	MOVQ base+0(FP), BX
+	MOVQ p+8(FP), R8
+	MOVQ Packet_Data(R8), SI
+	MOVQ (Packet_Data+8)(R8), CX
+	MOVL Packet_First(R8), DI
+	MOVL Packet_Next(R8), DX
+	ADDQ BX, DI
+
+	// Vectors need a full first block, and masked loads go by 4 bytes.
+	CMPB  ·useAVX2(SB), $0
+	JEQ   scalar
+	TESTB $3, CX
+	JNE   scalar
+	CMPQ  CX, $56
+	JLT   scalar
+
+	VMOVQ       Packet_Control(R8), X0
+	VPINSRQ     $1, (SI), X0, X0
+	VINSERTI128 $1, 8(SI), Y0, Y0
+	VMOVDQU     24(SI), Y1
+	VMOVDQA     Y0, (DI)
+	VMOVDQA     Y1, 32(DI)
+	ADDQ        $56, SI
+	SUBQ        $56, CX
+	CMPQ        CX, $64
+	JGE         vectorRun
+
+vectorTail:
+	TESTQ      CX, CX
+	JEQ        vectorDone
+	LEAQ       keep<>+64(SB), AX
+	SUBQ       CX, AX
+	VMOVDQU    (AX), Y0
+	VMOVDQU    32(AX), Y1
+	VPMASKMOVD (SI), Y0, Y0
+	VPMASKMOVD 32(SI), Y1, Y1
+	VMOVDQA    Y0, (BX)(DX*1)
+	VMOVDQA    Y1, 32(BX)(DX*1)
+
+vectorDone:
+	VZEROUPPER
+	RET
+
+	// A run is the whole blocks, AX bytes, that come before the ring's end.
+vectorRun:
+	MOVL    Packet_End(R8), R9
+	SUBQ    DX, R9
+	MOVQ    CX, AX
+	ANDQ    $-64, AX
+	CMPQ    AX, R9
+	CMOVQGT R9, AX
+	LEAQ    (BX)(DX*1), DI
+	SUBQ    AX, CX
+	ADDL    AX, DX
+	CMPL    DX, Packet_End(R8)
+	CMOVLEQ Packet_Start(R8), DX
+	ADDQ    DI, AX
+	PCALIGN $64
+
+vectorBlock:
+	VMOVDQU (SI), Y0
+	VMOVDQU 32(SI), Y1
+	VMOVDQA Y0, (DI)
+	VMOVDQA Y1, 32(DI)
+	ADDQ    $64, SI
+	ADDQ    $64, DI
+	CMPQ    DI, AX
+	JNE     vectorBlock
+	CMPQ    CX, $64
+	JGE     vectorRun
+	JMP     vectorTail
+
+scalar:
+	MOVQ Packet_Control(R8), AX
+	JMP  storeWord
+
+loadWord:
+	CMPQ CX, $8
+	JLT  lastBytes
+	MOVQ (SI), AX
+	ADDQ $8, SI
+	SUBQ $8, CX
+
+storeWord:
+	MOVQ  AX, (DI)
+	ADDQ  $8, DI
+	TESTB $63, DI
+	JNE   loadWord
+
+scalarBlock:
+	TESTQ CX, CX
+	JEQ   done
+	NEXT_BLOCK
+	CMPQ  CX, $64
+	JLT   loadWord
+	MOVE_WORD(0)
+	MOVE_WORD(8)
+	MOVE_WORD(16)
+	MOVE_WORD(24)
+	MOVE_WORD(32)
+	MOVE_WORD(40)
+	MOVE_WORD(48)
+	MOVE_WORD(56)
+	ADDQ  $64, SI
+	SUBQ  $64, CX
+	JMP   scalarBlock
+
+lastBytes:
+	XORL AX, AX
+
+lastByte:
+	TESTQ CX, CX
+	JEQ   storeWord
+	DECQ  CX
+	SHLQ  $8, AX
+	MOVB  (SI)(CX*1), AX
+	JMP   lastByte
+
+done:
+	RET

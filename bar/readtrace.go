@@ -1,0 +1,183 @@
+package bar
+
+import (
+	"bufio"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/internal/text"
+)
+
+// The limits of ReadTrace.
+const (
+	maxTraceSize  = 256 << 20
+	maxTraceLine  = 256 << 10
+	maxTitleLines = 20
+)
+
+var errNotTrace = fmt.Errorf("not a trace: no line %q near its start; hfictl --trace FILE makes one", traceMagic+" VERSION CHIP")
+
+// Recording is what a trace holds.
+type Recording struct {
+	Chip     string
+	Accesses []Access
+}
+
+// ReadTrace parses what a [Trace] wrote. It ignores letter case, blank lines,
+// lines that start with #, and a title above the heading. It refuses more than
+// 256 MiB in all or 256 KiB in a line.
+func ReadTrace(r io.Reader) (*Recording, error) {
+	limited := &io.LimitedReader{R: r, N: maxTraceSize + 1}
+	lines := bufio.NewScanner(text.NewReader(limited))
+	lines.Buffer(nil, maxTraceLine)
+	var recording Recording
+	number := 1
+	for ; lines.Scan() && limited.N > 0; number++ {
+		line := strings.TrimSpace(lines.Text())
+		var err error
+		switch {
+		case line == "" || line[0] == '#':
+		case recording.Chip != "":
+			var access Access
+			access, err = parseAccess(line)
+			recording.Accesses = append(recording.Accesses, access)
+		case strings.HasPrefix(strings.ToLower(line), traceMagic):
+			recording.Chip, err = parseHeading(line)
+		case number > maxTitleLines:
+			return nil, errNotTrace
+		}
+		if err != nil {
+			return nil, fmt.Errorf("trace line %d: %w", number, err)
+		}
+	}
+	switch err := lines.Err(); {
+	case limited.N == 0:
+		return nil, errors.New("the trace is over the limit of 256 MiB; keep its heading and the lines that matter")
+	case errors.Is(err, bufio.ErrTooLong):
+		return nil, fmt.Errorf("trace line %d is over the limit of 256 KiB; is this a trace?", number)
+	case err != nil:
+		return nil, fmt.Errorf("read the trace: %w", err)
+	case recording.Chip == "":
+		return nil, errNotTrace
+	}
+	return &recording, nil
+}
+
+func parseHeading(line string) (chip string, err error) {
+	words := strings.Fields(strings.ToLower(line))
+	if len(words) > 1 && words[1] != strconv.Itoa(traceVersion) {
+		return "", fmt.Errorf("version %.20q, but this program reads version %d; use a newer one", words[1], traceVersion)
+	}
+	if len(words) != 3 {
+		return "", errNotTrace
+	}
+	return text.Printable(words[2]), nil
+}
+
+func parseAccess(line string) (Access, error) {
+	line, failure, failed := strings.Cut(line, "!")
+	words := strings.Fields(strings.ToLower(line))
+	if len(words) < 2 {
+		return Access{}, errors.New("want a time and an access; was the line cut off?")
+	}
+	var access Access
+	var err error
+	switch words[1] {
+	case "read64":
+		access, err = parseRegister(OpRead, csr.At, words[2:])
+	case "read32":
+		access, err = parseRegister(OpRead, csr.At32, words[2:])
+	case "write64":
+		access, err = parseRegister(OpWrite, csr.At, words[2:])
+	case "write32":
+		access, err = parseRegister(OpWrite, csr.At32, words[2:])
+	case "packet":
+		access, err = parsePacket(words[2:])
+	default:
+		err = fmt.Errorf("%.20q is none of read64, read32, write64, write32 and packet", words[1])
+	}
+	if err != nil {
+		return Access{}, err
+	}
+	if access.Time, err = time.ParseDuration(words[0] + "s"); err != nil || access.Time < 0 {
+		return Access{}, fmt.Errorf("%.20q is not a time in seconds", words[0])
+	}
+	if failed {
+		access.Err = parseFailure(failure)
+	}
+	return access, nil
+}
+
+func parseRegister(op Op, at func(csr.Offset) csr.Register, words []string) (Access, error) {
+	if len(words) != 3 {
+		return Access{}, errors.New("want an offset, a value and a name; was the line cut off or wrapped?")
+	}
+	offset, err := parseHex(words[0], uint64(csr.OffsetLimit-1))
+	if err != nil {
+		return Access{}, err
+	}
+	register := at(csr.Offset(offset))
+	value, err := parseHex(words[1], ^uint64(0))
+	return Access{Op: op, Register: register, Value: value}, err
+}
+
+func parsePacket(words []string) (Access, error) {
+	if len(words) != 6 {
+		return Access{}, errors.New("want four offsets, a control word and LENGTH:DATA; was the line cut off or wrapped?")
+	}
+	var p Packet
+	for i, offset := range []*csr.Offset{&p.First, &p.Next, &p.Start, &p.End} {
+		n, err := parseHex(words[i], uint64(csr.OffsetLimit))
+		if err != nil {
+			return Access{}, err
+		}
+		*offset = csr.Offset(n)
+	}
+	var err error
+	if p.Control, err = parseHex(words[4], ^uint64(0)); err != nil {
+		return Access{}, err
+	}
+	length, digits, _ := strings.Cut(words[5], ":")
+	if p.Data, err = hex.DecodeString(digits); err != nil || length != strconv.Itoa(len(p.Data)) {
+		return Access{}, fmt.Errorf("the data is not %.20q bytes in hex; was the line cut off?", length)
+	}
+	return Access{Op: OpPacket, Packet: &p}, nil
+}
+
+func parseHex(word string, most uint64) (uint64, error) {
+	digits, prefixed := strings.CutPrefix(word, "0x")
+	n, err := strconv.ParseUint(digits, 16, 64)
+	if !prefixed || err != nil || n > most {
+		return 0, fmt.Errorf("%.24q is not a number from 0x0 to %#x", word, most)
+	}
+	return n, nil
+}
+
+// recordedError has the text of an error in a trace, and its kind if that is known.
+type recordedError struct {
+	message string
+	kind    error
+}
+
+func (e recordedError) Error() string { return e.message }
+func (e recordedError) Unwrap() error { return e.kind }
+
+func parseFailure(failure string) error {
+	word, message, _ := strings.Cut(strings.TrimSpace(failure), " ")
+	recorded := recordedError{message: text.Printable(strings.TrimSpace(message))}
+	for _, kind := range errorKinds {
+		if strings.EqualFold(word, kind.word) {
+			recorded.kind = kind.err
+		}
+	}
+	if recorded.message == "" {
+		recorded.message = "the recorded access failed: " + text.Printable(word)
+	}
+	return recorded
+}
