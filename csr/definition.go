@@ -49,7 +49,8 @@ type Definition struct {
 	ActionBits uint64   // bits that start something when written as 1
 	Clear      Register // if not 0, where these error flags are cleared; of an array, element 0
 
-	ReadHazard  string  // if not empty, why it is read only when asked for by name
+	Unvetted    bool    // from a header read at run time, so it is dumped only when named
+	ReadHazard  string  // if not empty, why no read of it is known to be safe
 	WriteHazard string  // if not empty, the harm that a write can do
 	Guards      []Guard // conditions for a safe read, to be tested in order
 }

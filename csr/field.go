@@ -1,5 +1,7 @@
 package csr
 
+import "fmt"
+
 // Field is a run of bits in a register, or in each element of an array.
 type Field uint64
 
@@ -43,3 +45,11 @@ func (f Field) Bits(n uint64) uint64 { return n & f.Max() << f.Shift() }
 
 // Set returns a register value with the field replaced by n, as Bits cuts it.
 func (f Field) Set(value, n uint64) uint64 { return value&^f.Mask() | f.Bits(n) }
+
+// String returns the field's bits as a datasheet writes them: "10:3", or "2".
+func (f Field) String() string {
+	if f.Width() == 1 {
+		return fmt.Sprint(f.Shift())
+	}
+	return fmt.Sprintf("%d:%d", f.Shift()+f.Width()-1, f.Shift())
+}

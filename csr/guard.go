@@ -8,6 +8,7 @@ type Guard struct {
 	Want      uint64 // the value that it must have
 	Stride    int    // if not 0, test the array element with the guarded register's index
 	Contended bool   // a driver that runs beside the reader may change it at any moment
+	Writes    bool   // it must hold for a write too
 	Reason    string // what is the matter when it does not hold
 }
 
@@ -24,7 +25,8 @@ func (e Element) Unsafe(read func(Register) (uint64, error), shared bool) (strin
 		if err != nil {
 			return "", err
 		}
-		if uint64(e.Index/d.run()) >= limit {
+		// No chip reports 0, but a blank image does.
+		if limit != 0 && uint64(e.Index/d.run()) >= limit {
 			return fmt.Sprintf("this chip reports only %d of them", limit), nil
 		}
 	}

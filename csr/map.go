@@ -16,8 +16,22 @@ type Map struct {
 	Revision Register // never reads as all ones while the card answers
 
 	Registers []Definition // in order of offset
+	Aliases   []Alias
+	Blocks    []Block
 	Counters  []CounterDefinition
 	Config    []ConfigDefinition
+}
+
+// Alias is a header's second name for an element of an array.
+type Alias struct {
+	Name     string
+	Register Register
+}
+
+// Block is a base from which a header counts offsets, such as TXE.
+type Block struct {
+	Name   string
+	Offset Offset
 }
 
 // Lookup returns the register that starts at an offset.
@@ -49,7 +63,7 @@ func (m *Map) Field(f Field) (*FieldDefinition, bool) {
 		return nil, false
 	}
 	for i, field := range element.Definition.Fields {
-		if field.Field == f {
+		if field.Field.Mask() == f.Mask() {
 			return &element.Definition.Fields[i], true
 		}
 	}

@@ -1,0 +1,78 @@
+package csr
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// fold drops what does not matter in a name: letter case and underscores.
+func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+
+// sameName is fold(a) == fold(b) without the allocations.
+func sameName(a, b string) bool {
+	for {
+		a, b = strings.TrimLeft(a, "_"), strings.TrimLeft(b, "_")
+		if a == "" || b == "" {
+			return a == b
+		}
+		if !strings.EqualFold(a[:1], b[:1]) {
+			return false
+		}
+		a, b = a[1:], b[1:]
+	}
+}
+
+// IsGlob reports whether a pattern can stand for several names.
+func IsGlob(pattern string) bool {
+	return strings.ContainsAny(strings.ReplaceAll(pattern, "[*]", ""), "*?")
+}
+
+func matcher(pattern string) func(name string) bool {
+	if !IsGlob(pattern) {
+		return func(name string) bool { return sameName(pattern, name) }
+	}
+	glob := fold(pattern)
+	return func(name string) bool {
+		ok, _ := path.Match(glob, fold(name)) // a malformed pattern matches nothing
+		return ok
+	}
+}
+
+const (
+	maxSuggestions = 4
+	maxSuggestible = 100 // no name is longer
+)
+
+// suggest returns a clause that names the candidates nearest to a miss, or "".
+func suggest(miss string, candidates []string) string {
+	type scored struct {
+		name     string
+		distance int
+	}
+	miss = strings.Trim(fold(miss), "*?")
+	if len(miss) > maxSuggestible {
+		return ""
+	}
+	tolerance := max(2, len(miss)/5)
+	var near []scored
+	for _, name := range candidates {
+		folded := fold(strings.ReplaceAll(name, ".", ""))
+		distance := levenshtein.ComputeDistance(miss, folded)
+		if distance <= tolerance || len(miss) > 3 && !strings.Contains(name, ".") && strings.Contains(folded, miss) {
+			near = append(near, scored{name, distance})
+		}
+	}
+	if len(near) == 0 {
+		return ""
+	}
+	slices.SortStableFunc(near, func(a, b scored) int { return cmp.Compare(a.distance, b.distance) })
+	var names []string
+	for _, candidate := range near[:min(len(near), maxSuggestions)] {
+		names = append(names, candidate.name)
+	}
+	return "did you mean " + strings.Join(names, " or ") + "?"
+}
