@@ -1,0 +1,141 @@
+package vfiouser
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/hfi/hfi/device"
+)
+
+// maxClients bounds the memory and descriptors that clients can tie up.
+const maxClients = 128
+
+// Driver is the kind of client that drives. Clients that look see it as the
+// Driver of their [device.Info].
+type Driver string
+
+// The kinds of driver.
+const (
+	Userspace Driver = "userspace" // this package's client
+	Guest     Driver = "guest"     // any other client, such as QEMU
+)
+
+// Span is the addresses from Start up to but not End.
+type Span struct{ Start, End device.IOVA }
+
+// Contains reports whether an address lies in the span.
+func (s Span) Contains(address device.IOVA) bool { return s.Start <= address && address < s.End }
+
+// ServeOptions are optional.
+type ServeOptions struct {
+	// Arrive is called before a driver first touches the device. What it returns
+	// is called when that driver has gone, before its memory is unmapped, with a
+	// span that covers all the memory that it ever lent. Calls never overlap.
+	Arrive func(Driver) (leave func(lent Span))
+
+	// Log hears of clients that come, go and misbehave.
+	Log *zap.Logger
+
+	patience time.Duration
+}
+
+// Serve exports dev to the clients of a Unix socket until ctx ends. It then
+// closes the listener, sees the clients off and returns nil, with dev still open.
+func Serve(ctx context.Context, listener net.Listener, dev device.Device, options ServeOptions) error {
+	s := newServer(dev, options)
+	var sessions sync.WaitGroup
+	defer sessions.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = listener.Close() }) // to end Accept
+
+	places := make(chan struct{}, maxClients)
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+			s.Log.Warn("cannot accept a client", zap.Error(err))
+			time.Sleep(100 * time.Millisecond)
+			continue
+		} else if err != nil {
+			_ = listener.Close() // waits for a Close that is under way
+			if ended := ctx.Err() != nil; ended {
+				return nil
+			}
+			return fmt.Errorf("accept a vfio-user client: %w", err)
+		}
+		socket, ok := conn.(*net.UnixConn)
+		if !ok {
+			return errors.Join(errors.New("vfio-user needs a Unix socket"), conn.Close())
+		}
+		select {
+		case places <- struct{}{}:
+			sessions.Go(func() {
+				s.attend(ctx, socket)
+				<-places
+			})
+		default:
+			s.Log.Warn("turned a client away", zap.Int("clients", maxClients))
+			_ = conn.Close()
+		}
+	}
+}
+
+type server struct {
+	ServeOptions
+	dev device.Device
+
+	mu     sync.Mutex
+	driver *session // nil while nobody drives
+}
+
+func newServer(dev device.Device, options ServeOptions) *server {
+	options.Log = cmp.Or(options.Log, zap.NewNop())
+	options.patience = cmp.Or(options.patience, patience)
+	return &server{ServeOptions: options, dev: dev}
+}
+
+// seat makes a session the driver.
+func (s *server) seat(newcomer *session) error {
+	for {
+		s.mu.Lock()
+		s.driver = cmp.Or(s.driver, newcomer)
+		driver := s.driver
+		s.mu.Unlock()
+		if driver == newcomer {
+			return nil
+		}
+		if !hungUp(driver.conn) {
+			return fmt.Errorf("%w: %s; wait for it or stop it (commands that only look work meanwhile)", device.ErrBusy, process(driver.conn))
+		}
+		<-driver.ended // it has gone, and is being cleaned up after
+	}
+}
+
+func (s *server) unseat() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.driver = nil
+}
+
+// factsFor describes the device as a session sees it.
+func (s *server) factsFor(asker *session) facts {
+	info := s.dev.Info()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.driver != nil && s.driver != asker && !info.Recorded {
+		info.Driver = cmp.Or(info.Driver, string(s.driver.kind()))
+	}
+	return facts{
+		Chip: s.dev.BAR().Map().Chip, Address: info.Address, Driver: info.Driver,
+		ReadOnly: info.ReadOnly || !asker.drives, Recorded: info.Recorded,
+		Partial: info.Partial, HasFirmware: info.Firmware != nil,
+	}
+}
