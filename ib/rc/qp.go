@@ -1,0 +1,229 @@
+// Package rc is the reliable connection transport, for SEND and RDMA WRITE.
+//
+// A [QP] does no I/O and reads no clock. Its owner posts work, puts what
+// [QP.Next] returns on the wire, hands what arrives to [QP.Receive], calls
+// [QP.Expire] at the deadline, and polls for completions. The retry counters
+// behave as those of Linux's hfi1, qib and rdmavt drivers.
+package rc
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hfi/hfi/ib/mtu"
+	"github.com/hfi/hfi/ib/packet"
+)
+
+// Limits.
+const (
+	MaxRetry   = 7       // of both retry counts
+	RNRForever = 7       // the RNR retry count that never runs out
+	MaxRing    = 1 << 16 // work requests in each ring
+	MaxMessage = 1 << 31 // bytes
+
+	// Packets in flight stay well within half of the narrower PSN's range.
+	maxWindow = 1 << 22
+)
+
+// ErrFull means that a ring has no room until completions are polled.
+var ErrFull = errors.New("the work ring is full")
+
+// AckTimeout returns the time-out that verbs call code: 4.096 µs × 2^code, for
+// codes up to 31.
+func AckTimeout(code uint8) time.Duration { return 4096 * time.Nanosecond << min(code, 31) }
+
+// Path is a route to the peer.
+type Path struct {
+	Local, Remote packet.LID
+	SL, VL        uint8
+	PKey          packet.PKey
+}
+
+// Config describes one end of a connection.
+type Config struct {
+	Local, Remote packet.QPN
+	Path          Path
+	MTU           mtu.MTU
+	Width         packet.PSNWidth
+
+	SendPSN, ReceivePSN   packet.PSN // the first in each direction
+	SendRing, ReceiveRing int        // how many work requests can be posted
+	Window                int        // the most packets that await an ACK; 0 for as many as PSNs allow
+
+	Retry      int             // restarts without progress before giving up
+	RNRRetry   int             // the same for "receiver not ready"
+	AckTimeout time.Duration   // how long the peer may stay silent
+	RNRTimer   packet.RNRTimer // how long the peer is told to wait when no receive is posted
+}
+
+func (c *Config) check() error {
+	switch {
+	case !c.MTU.Valid():
+		return errors.New("the MTU is not set")
+	case c.Width != packet.PSN24 && c.Width != packet.PSN31:
+		return fmt.Errorf("PSNs are 24 or 31 bits wide, not %d", c.Width)
+	case max(c.SendPSN, c.ReceivePSN) > c.Width.Max():
+		return fmt.Errorf("PSN %#x is wider than %d bits", max(c.SendPSN, c.ReceivePSN), c.Width)
+	case c.Retry < 0 || c.Retry > MaxRetry:
+		return fmt.Errorf("the retry count is from 0 to %d, not %d", MaxRetry, c.Retry)
+	case c.RNRRetry < 0 || c.RNRRetry > MaxRetry:
+		return fmt.Errorf("the RNR retry count is from 0 to %d, not %d", MaxRetry, c.RNRRetry)
+	case c.RNRTimer > packet.MaxRNRTimer:
+		return fmt.Errorf("the RNR timer code is from 0 to %d, not %d", packet.MaxRNRTimer, c.RNRTimer)
+	case c.AckTimeout <= 0:
+		return fmt.Errorf("the ACK time-out must be above 0, not %v", c.AckTimeout)
+	case c.Window < 0 || c.Window > maxWindow:
+		return fmt.Errorf("the window is from 0 to %d packets, not %d", maxWindow, c.Window)
+	}
+	return nil
+}
+
+// Stats is what a QP has done so far.
+type Stats struct {
+	Packets     uint64 `json:"packets"` // requests sent, retransmits included
+	Retransmits Causes `json:"retransmits"`
+	Restarts    Causes `json:"restarts"` // each retransmits one packet or more
+	LowestRetry int    `json:"lowest_retry"`
+	Migrations  uint64 `json:"migrations"`
+
+	Acks       uint64 `json:"acks"` // ACKs and NAKs sent
+	Duplicates uint64 `json:"duplicates"`
+	OutOfOrder uint64 `json:"out_of_order"`
+	FECNs      uint64 `json:"fecns"` // marked requests that were answered with BECN
+	BECNs      uint64 `json:"becns"` // received
+}
+
+// Causes counts by what made the requester go back.
+type Causes struct {
+	Timeout     uint64 `json:"timeout"`
+	SequenceNak uint64 `json:"sequence_nak"`
+	RNRNak      uint64 `json:"rnr_nak"`
+}
+
+// Total returns the sum of all causes.
+func (c Causes) Total() uint64 { return c.Timeout + c.SequenceNak + c.RNRNak }
+
+// migration is the state of the alternate path.
+type migration int
+
+const (
+	migrated migration = iota // there is none, which is how a QP starts
+	rearming
+	armed
+)
+
+// QP is a queue pair: one end of a connection, both requester and responder.
+// It is for one goroutine at a time.
+type QP struct {
+	config    Config
+	alternate Path
+	migration migration
+	status    Status
+	stats     Stats
+
+	requester
+	responder
+}
+
+// New returns a QP that is ready to send and receive.
+func New(config Config) (*QP, error) {
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	config.Window = cmp.Or(config.Window, maxWindow)
+	qp := &QP{config: config, stats: Stats{LowestRetry: config.Retry}}
+	qp.reloadCounters()
+	qp.expected = config.ReceivePSN
+	if err := cmp.Or(qp.sends.init(config.SendRing), qp.receives.init(config.ReceiveRing)); err != nil {
+		return nil, err
+	}
+	return qp, nil
+}
+
+// Status returns Success while the connection works, and then why it ended.
+func (qp *QP) Status() Status { return qp.status }
+
+// Stats returns the counts so far.
+func (qp *QP) Stats() Stats { return qp.stats }
+
+// Path returns the path in use.
+func (qp *QP) Path() Path { return qp.config.Path }
+
+// Arm loads an alternate path, to which the QP moves when its retries run out
+// or its peer moves. The peer must be armed before it next sends; see Rearm.
+func (qp *QP) Arm(alternate Path) { qp.alternate, qp.migration = alternate, armed }
+
+// Rearm is Arm for a connection in use: the path is armed once a packet shows
+// that the peer has loaded one too.
+func (qp *QP) Rearm(alternate Path) { qp.alternate, qp.migration = alternate, rearming }
+
+func (qp *QP) migrate() {
+	qp.config.Path, qp.migration = qp.alternate, migrated
+	qp.stats.Migrations++
+}
+
+// Next fills h with the next packet to send and returns its payload, which is
+// part of a posted request. The packet counts as having left at now.
+//
+// ACKs go first, and one covers all that was received since the last.
+func (qp *QP) Next(now time.Time, h *packet.Header) (payload []byte, ok bool) {
+	path := qp.config.Path
+	*h = packet.Header{
+		LRH: packet.LRH{VL: path.VL, SL: path.SL, DLID: path.Remote, SLID: path.Local},
+		BTH: packet.BTH{PKey: path.PKey, DestQP: qp.config.Remote, MigReq: qp.migration == migrated},
+	}
+	if qp.nextResponse(h) {
+		return nil, true
+	}
+	return qp.nextRequest(now, h)
+}
+
+// Receive handles a packet that arrived whole at now, and keeps nothing of it.
+// It reports whether the packet belongs to this connection; if so, and h.BECN is
+// set, the owner should slow down.
+func (qp *QP) Receive(now time.Time, h *packet.Header, payload []byte) bool {
+	if qp.status != Success || !qp.admit(h) {
+		return false
+	}
+	if h.BECN {
+		qp.stats.BECNs++
+	}
+	switch h.Opcode {
+	case packet.Acknowledge:
+		qp.receiveResponse(now, h)
+	case packet.CNP, packet.ReadResponseFirst, packet.ReadResponseMiddle, packet.ReadResponseLast, packet.ReadResponseOnly:
+	default:
+		qp.receiveRequest(h, payload)
+	}
+	return true
+}
+
+// admit checks where a packet comes from, and follows the peer's migration
+// (Linux hfi1/ruc.c, hfi1_ruc_check_hdr).
+func (qp *QP) admit(h *packet.Header) bool {
+	path, following := qp.config.Path, qp.migration == armed && h.MigReq
+	if following {
+		path = qp.alternate
+	}
+	const membership = 0x8000
+	datagram := h.Opcode == packet.UDSendOnly || h.Opcode == packet.UDSendOnlyImmediate
+	if datagram || h.DestQP != qp.config.Local || h.SLID != path.Remote || (h.PKey^path.PKey)&^membership != 0 {
+		return false
+	}
+	if following {
+		qp.migrate()
+	} else if qp.migration == rearming && !h.MigReq {
+		qp.migration = armed
+	}
+	return true
+}
+
+// fail ends the connection and flushes whatever work is left.
+func (qp *QP) fail(status Status) {
+	qp.status = status
+	qp.deadline = time.Time{}
+	qp.sends.flush()
+	qp.receives.flush()
+}

@@ -1,0 +1,225 @@
+package rc
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hfi/hfi/ib/packet"
+)
+
+// Within a message, every so many packets ask for an ACK (Linux's HFI1_PSN_CREDIT).
+const ackEvery = 16
+
+// sequence numbers a connection's packets from 0. Unlike a PSN it never wraps.
+type sequence int64
+
+// message is a posted request and its packets, from first up to but not end.
+type message struct {
+	Request
+	first, end sequence
+}
+
+// requester is the sending half of a QP. Always acked <= next <= sent <= posted.
+type requester struct {
+	sends queue[message]
+
+	acked   sequence // the oldest packet without an ACK
+	next    sequence // the packet to send next
+	sent    sequence // the first packet that was never sent
+	posted  sequence // the first packet of the next request
+	current int      // the slot of the message that next is in
+
+	retry, rnrRetry int     // what is left: Linux's s_retry and s_rnr_retry
+	retransmits     *uint64 // the count for the cause of the last restart
+	pace            pace
+	deadline        time.Time // of the RNR wait during one, else of the ACK; zero for none
+}
+
+// pace is how freely the requester may send.
+type pace int
+
+const (
+	freely     pace = iota
+	probing         // one packet, after a time-out
+	waitingAck      // nothing, until that packet is answered
+	waitingRNR      // nothing, until the deadline
+)
+
+// PostSend queues a message. After the connection has ended, it is flushed.
+func (qp *QP) PostSend(r Request) error {
+	if r.Op > WriteImmediate || len(r.Data) > MaxMessage {
+		return fmt.Errorf("post operation %d of %d bytes: only SEND and WRITE of up to 2 GiB are supported", r.Op, len(r.Data))
+	}
+	m := message{r, qp.posted, qp.posted + sequence(qp.config.MTU.Packets(len(r.Data)))}
+	if err := qp.sends.post(m, Completion{ID: r.ID, Op: r.Op, Len: len(r.Data)}); err != nil {
+		return err
+	}
+	qp.posted = m.end
+	if qp.status != Success {
+		qp.sends.flush()
+	}
+	return nil
+}
+
+// PollSend returns the oldest completed send, if there is one, and frees its slot.
+func (qp *QP) PollSend() (Completion, bool) { return qp.sends.poll() }
+
+// Deadline returns when Expire is next due, if a timer runs.
+func (qp *QP) Deadline() (time.Time, bool) { return qp.deadline, !qp.deadline.IsZero() }
+
+// Expire acts on the timer if it has run out by now. Hand over what has arrived
+// first: an ACK that waits in a queue is not lost.
+func (qp *QP) Expire(now time.Time) {
+	if qp.deadline.IsZero() || now.Before(qp.deadline) {
+		return
+	}
+	if qp.pace == waitingRNR {
+		qp.pace, qp.deadline = freely, time.Time{}
+		return
+	}
+	if qp.restart(&qp.stats.Restarts.Timeout, &qp.stats.Retransmits.Timeout) {
+		qp.pace = probing
+	}
+}
+
+func (qp *QP) psn(s sequence) packet.PSN { return qp.config.Width.Add(qp.config.SendPSN, int(s)) }
+
+func (qp *QP) nextRequest(now time.Time, h *packet.Header) (payload []byte, ok bool) {
+	windowEnd := qp.acked + sequence(qp.config.Window)
+	if qp.status != Success || qp.pace >= waitingAck || qp.next >= min(qp.posted, windowEnd) {
+		return nil, false
+	}
+	m := &qp.sends.entries[qp.current].work
+	index, size := int(qp.next-m.first), qp.config.MTU.Bytes()
+	payload = m.Data[index*size : min((index+1)*size, len(m.Data))]
+	last := qp.next+1 == m.end
+
+	h.Opcode = segment{m.Op, index == 0, last}.opcode()
+	h.PSN = qp.psn(qp.next)
+	h.AckReq = last || index > 0 && index%ackEvery == 0 || qp.next+1 == windowEnd || qp.pace == probing
+	if index == 0 && m.Op.writes() {
+		h.RETH = packet.RETH{Address: m.Address, RKey: m.RKey, TransferLen: uint32(len(m.Data))}
+	}
+	if last && m.Op.hasImmediate() {
+		h.Immediate = m.Immediate
+	}
+
+	qp.stats.Packets++
+	if qp.next < qp.sent {
+		*qp.retransmits++
+	}
+	qp.next++
+	qp.sent = max(qp.sent, qp.next)
+	if last {
+		qp.current = qp.sends.ring.Slot(qp.current, 1)
+	}
+	if qp.pace == probing {
+		qp.pace = waitingAck
+	}
+	if h.AckReq && qp.deadline.IsZero() {
+		qp.deadline = now.Add(qp.config.AckTimeout)
+	}
+	return payload, true
+}
+
+// receiveResponse follows rc_rcv_resp and do_rc_ack in Linux's hfi1/rc.c.
+func (qp *QP) receiveResponse(now time.Time, h *packet.Header) {
+	named := qp.acked + sequence(qp.config.Width.Sub(h.PSN, qp.psn(qp.acked)))
+	if named < qp.acked || named >= qp.sent {
+		return
+	}
+	// An ACK covers the packet that it names; a NAK, those before.
+	if h.Syndrome.IsAck() {
+		qp.acknowledge(named + 1)
+		qp.reloadCounters()
+		qp.resume(now)
+	} else if timer, ok := h.Syndrome.RNR(); ok {
+		qp.acknowledge(named)
+		qp.waitForReceiver(now.Add(timer.Duration()))
+	} else if h.Syndrome == packet.NakSequence {
+		qp.acknowledge(named)
+		qp.restart(&qp.stats.Restarts.SequenceNak, &qp.stats.Retransmits.SequenceNak)
+		qp.reloadCounters()
+	} else if status, ok := fatalNaks[h.Syndrome]; ok {
+		qp.acknowledge(named)
+		qp.giveUp(status)
+		qp.reloadCounters()
+	}
+}
+
+var fatalNaks = map[packet.Syndrome]Status{
+	packet.NakInvalidRequest:  RemoteInvalidRequest,
+	packet.NakRemoteAccess:    RemoteAccessError,
+	packet.NakRemoteOperation: RemoteOperationError,
+}
+
+// acknowledge notes that every packet before end has arrived.
+func (qp *QP) acknowledge(end sequence) {
+	qp.acked = end
+	for qp.sends.pending() > 0 && qp.sends.entries[qp.sends.head()].work.end <= end {
+		qp.sends.complete(Success)
+		qp.retry = qp.config.Retry
+	}
+	if qp.next < end {
+		qp.goBack()
+	}
+}
+
+// resume sends freely again after an ACK, and gives what is in flight a full time-out.
+func (qp *QP) resume(now time.Time) {
+	if qp.pace == waitingRNR {
+		return
+	}
+	qp.pace, qp.deadline = freely, time.Time{}
+	if qp.acked < qp.next {
+		qp.deadline = now.Add(qp.config.AckTimeout)
+	}
+}
+
+func (qp *QP) goBack() { qp.next, qp.current = qp.acked, qp.sends.head() }
+
+func (qp *QP) reloadCounters() { qp.retry, qp.rnrRetry = qp.config.Retry, qp.config.RNRRetry }
+
+// restart spends a retry to go back to the oldest packet without an ACK, and
+// reports whether the connection lives (Linux's hfi1_restart_rc).
+func (qp *QP) restart(restarts, retransmits *uint64) bool {
+	switch {
+	case qp.retry > 0:
+		qp.retry--
+		qp.stats.LowestRetry = min(qp.stats.LowestRetry, qp.retry)
+	case qp.migration == armed:
+		qp.migrate()
+		qp.retry = qp.config.Retry
+	default:
+		qp.giveUp(RetryExceeded)
+		return false
+	}
+	*restarts++
+	qp.retransmits = retransmits
+	qp.pace, qp.deadline = freely, time.Time{}
+	qp.goBack()
+	return true
+}
+
+func (qp *QP) waitForReceiver(until time.Time) {
+	switch {
+	case qp.pace == waitingRNR:
+		return
+	case qp.rnrRetry == 0:
+		qp.giveUp(RNRRetryExceeded)
+		qp.reloadCounters()
+		return
+	case qp.config.RNRRetry != RNRForever:
+		qp.rnrRetry--
+	}
+	qp.stats.Restarts.RNRNak++
+	qp.retransmits = &qp.stats.Retransmits.RNRNak
+	qp.pace, qp.deadline = waitingRNR, until
+	qp.goBack()
+}
+
+// giveUp fails the oldest request with status; the rest are flushed.
+func (qp *QP) giveUp(status Status) {
+	qp.sends.complete(status)
+	qp.fail(status)
+}
