@@ -1,0 +1,195 @@
+package cc
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The layouts are libibmad's.
+const (
+	portsPerBlock = 32
+	portEntryLen  = 4
+	levelEntryLen = 8
+	delayLen      = 2
+	entriesOffset = 4 // in CACongestionSetting and CongestionControlTable
+)
+
+var be = binary.BigEndian
+
+// Payload is what an operation puts into a management datagram of class 0x21.
+type Payload struct {
+	Attribute Attribute `json:"attribute"`
+	Modifier  uint32    `json:"modifier"`
+	Data      Data      `json:"payload"`
+}
+
+// Data is a datagram's last 192 bytes. As text it is hexadecimal.
+type Data [192]byte
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Data) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, d[:]), nil }
+
+// UnmarshalText takes 384 hexadecimal digits, with or without 0x and white space.
+func (d *Data) UnmarshalText(text []byte) error {
+	digits := strings.TrimPrefix(strings.ToLower(strings.Join(strings.Fields(string(text)), "")), "0x")
+	if want := hex.EncodedLen(len(d)); len(digits) != want {
+		return fmt.Errorf("a payload has %d hexadecimal digits, not %d", want, len(digits))
+	}
+	if _, err := hex.Decode(d[:], []byte(digits)); err != nil {
+		return fmt.Errorf("the payload is not hexadecimal: %w", err)
+	}
+	return nil
+}
+
+// Encode returns the payload that sets op. It refuses what Parse refuses.
+func Encode(op Operation) (Payload, error) {
+	if err := check(op); err != nil {
+		return Payload{}, err
+	}
+	p := Payload{Attribute: op.attribute()}
+	op.encode(&p)
+	return p, nil
+}
+
+// Decode returns the operations that p holds: one, or one for each switch port
+// that is set, or one for each group of service levels that are set alike.
+// It ignores reserved bits.
+func Decode(p Payload) ([]Operation, error) {
+	k, ok := p.Attribute.kind()
+	if !ok {
+		return nil, fmt.Errorf("%v is none of %s", p.Attribute, kindChoices)
+	}
+	return k.decode(&p)
+}
+
+func (k *KeyInfo) encode(p *Payload) {
+	be.PutUint64(p.Data[0:], k.Key)
+	p.Data[8] = bit(k.Protect, 7)
+	be.PutUint16(p.Data[10:], k.LeasePeriod)
+	be.PutUint16(p.Data[12:], k.Violations)
+}
+
+func decodeKeyInfo(p *Payload) ([]Operation, error) {
+	d := p.Data[:]
+	return []Operation{&KeyInfo{be.Uint64(d), d[8]>>7 == 1, be.Uint16(d[10:]), be.Uint16(d[12:])}}, nil
+}
+
+func (s *SwitchSetting) encode(p *Payload) {
+	d := p.Data[:]
+	be.PutUint32(d, s.ControlMap)
+	copy(d[4:], s.VictimMask[:])
+	copy(d[36:], s.CreditMask[:])
+	d[68], d[69], d[70] = s.Threshold<<4, s.PacketSize, s.CSThreshold<<4
+	s.CSReturnDelay.encode(d[72:])
+	be.PutUint16(d[74:], s.MarkingRate)
+}
+
+func decodeSwitch(p *Payload) ([]Operation, error) {
+	d := p.Data[:]
+	return []Operation{&SwitchSetting{
+		ControlMap: be.Uint32(d), VictimMask: PortMask(d[4:]), CreditMask: PortMask(d[36:]),
+		Threshold: d[68] >> 4, PacketSize: d[69], CSThreshold: d[70] >> 4,
+		CSReturnDelay: decodeDelay(d[72:]), MarkingRate: be.Uint16(d[74:]),
+	}}, nil
+}
+
+// ibccconfig writes block port/48, which is wrong for most ports above 31.
+func (s *SwitchPortSetting) encode(p *Payload) {
+	p.Modifier = uint32(s.Port / portsPerBlock)
+	d := p.Data[s.Port%portsPerBlock*portEntryLen:]
+	d[0], d[1] = bit(s.Valid, 7)|bit(s.CreditStarvation, 6)|s.Threshold, s.PacketSize
+	be.PutUint16(d[2:], s.MarkingRate)
+}
+
+func decodeSwitchPorts(p *Payload) ([]Operation, error) {
+	if last := uint32(maxSwitchPort / portsPerBlock); p.Modifier > last {
+		return nil, fmt.Errorf("the modifier of %v is a block of ports from 0 to %d, not %d", p.Attribute, last, p.Modifier)
+	}
+	first := int(p.Modifier) * portsPerBlock
+	var ops []Operation
+	for port := first; port < first+portsPerBlock && port <= maxSwitchPort; port++ {
+		d := p.Data[(port-first)*portEntryLen:]
+		s := SwitchPortSetting{uint8(port), d[0]>>7 == 1, d[0]>>6&1 == 1, d[0] & maxThreshold, d[1], be.Uint16(d[2:])}
+		if s != (SwitchPortSetting{Port: s.Port}) {
+			ops = append(ops, &s)
+		}
+	}
+	if ops == nil {
+		ops = append(ops, &SwitchPortSetting{Port: uint8(first)})
+	}
+	return ops, nil
+}
+
+func (s *CASetting) encode(p *Payload) {
+	be.PutUint16(p.Data[0:], s.PortControl)
+	be.PutUint16(p.Data[2:], s.ControlMap)
+	for level := range ServiceLevels {
+		if s.ControlMap>>level&1 == 1 {
+			d := p.Data[entriesOffset+level*levelEntryLen:]
+			be.PutUint16(d, s.Timer)
+			d[2], d[3], d[4] = s.Increase, s.TriggerThreshold, s.Min
+		}
+	}
+}
+
+func decodeCA(p *Payload) ([]Operation, error) {
+	portControl, controlMap := be.Uint16(p.Data[0:]), be.Uint16(p.Data[2:])
+	if controlMap == 0 {
+		return []Operation{&CASetting{PortControl: portControl}}, nil
+	}
+	var ops []Operation
+	groups := map[Reaction]*CASetting{}
+	for level := range ServiceLevels {
+		if controlMap>>level&1 == 0 {
+			continue
+		}
+		d := p.Data[entriesOffset+level*levelEntryLen:]
+		reaction := Reaction{be.Uint16(d), d[2], d[3], d[4]}
+		if groups[reaction] == nil {
+			groups[reaction] = &CASetting{PortControl: portControl, Reaction: reaction}
+			ops = append(ops, groups[reaction])
+		}
+		groups[reaction].ControlMap |= 1 << level
+	}
+	return ops, nil
+}
+
+func (t *TableBlock) encode(p *Payload) {
+	p.Modifier = t.Block
+	be.PutUint16(p.Data[0:], t.Limit)
+	for i, entry := range t.Entries {
+		entry.encode(p.Data[entriesOffset+i*delayLen:])
+	}
+}
+
+// decodeTable keeps the entries up to the limit, and any beyond it that are set.
+func decodeTable(p *Payload) ([]Operation, error) {
+	t := &TableBlock{Limit: be.Uint16(p.Data[0:]), Block: p.Modifier}
+	for entry := range slices.Chunk(p.Data[entriesOffset:][:BlockLen*delayLen], delayLen) {
+		t.Entries = append(t.Entries, decodeDelay(entry))
+	}
+	for n := len(t.Entries); n > 0 && t.Entries[n-1] == (Delay{}); n-- {
+		if t.Limit != 0 && uint64(t.Block)*BlockLen+uint64(n-1) <= uint64(t.Limit) {
+			break
+		}
+		t.Entries = t.Entries[:n-1]
+	}
+	return []Operation{t}, nil
+}
+
+func (d Delay) encode(b []byte) { be.PutUint16(b, uint16(d.Shift)<<multiplierBits|d.Multiplier) }
+
+func decodeDelay(b []byte) Delay {
+	word := be.Uint16(b)
+	return Delay{uint8(word >> multiplierBits), word & maxMultiplier}
+}
+
+func bit(set bool, position int) uint8 {
+	if set {
+		return 1 << position
+	}
+	return 0
+}
