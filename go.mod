@@ -6,6 +6,7 @@ require (
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/google/renameio/v2 v2.0.2
 	github.com/gopacket/gopacket v1.8.0
+	github.com/u-root/u-root v0.16.0
 	go.uber.org/zap v1.28.0
 	golang.org/x/sys v0.51.0
 	golang.org/x/text v0.45.0

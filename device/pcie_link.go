@@ -32,10 +32,10 @@ func (s LinkSpeed) String() string {
 
 // Link is a PCIe link as it has trained, and the best that this end can do.
 type Link struct {
-	Speed    LinkSpeed
-	Width    int
-	MaxSpeed LinkSpeed
-	MaxWidth int
+	Speed    LinkSpeed `json:"generation"`
+	Width    int       `json:"width"`
+	MaxSpeed LinkSpeed `json:"max_generation"`
+	MaxWidth int       `json:"max_width"`
 }
 
 // Slow reports whether the link runs below this end's best speed.
@@ -75,6 +75,7 @@ func (e UncorrectableErrors) Names() []string {
 		0: "Undefined", 4: "DLP", 5: "SDES", 12: "TLP", 13: "FCP", 14: "CmpltTO", 15: "CmpltAbrt",
 		16: "UnxCmplt", 17: "RxOF", 18: "MalfTLP", 19: "ECRC", 20: "UnsupReq", 21: "ACSViol",
 		22: "UncorrIntErr", 23: "BlockedTLP", 24: "AtomicOpBlocked", 25: "TLPBlockedErr", 26: "PoisonTLPBlocked",
+		27: "DMWrReqBlocked", 28: "IDECheck", 29: "MisIDETLP", 30: "PCRC_CHECK", 31: "TLPXlatBlocked",
 	})
 }
 

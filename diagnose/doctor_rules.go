@@ -1,0 +1,55 @@
+package diagnose
+
+var (
+	doctorNoCard = define(TopicHost, "host-no-card", Warning,
+		"The host has no Omni-Path or TrueScale card on its PCI bus.",
+		"Check that the card is seated and its slot enabled, and look for it in lspci -nn. The model needs no card: use -d sim.")
+	doctorIOMMUOff = define(TopicHost, "host-iommu-off", Fault,
+		"No IOMMU covers the card, so vfio-pci cannot take it. Looking at the card still works.",
+		"Turn on VT-d, AMD-Vi or the SMMU in the firmware's setup, and on Intel boot with intel_iommu=on. A virtual machine needs a virtual IOMMU.")
+	doctorNoRemapping = define(TopicHost, "host-no-interrupt-remapping", Fault,
+		"The IOMMU does not remap interrupts, so VFIO refuses to open a card.",
+		"Turn on interrupt remapping in the firmware's setup, and drop intremap=off from the kernel's command line. The last resort is the module parameter vfio_iommu_type1.allow_unsafe_interrupts=1.")
+	doctorVFIOMissing = define(TopicHost, "host-vfio-not-loaded", Fault,
+		"The vfio-pci driver is not loaded.",
+		"Run modprobe vfio-pci, and name it in /etc/modules-load.d to have it at every boot.")
+	doctorGroupShared = define(TopicHost, "host-group-shared", Fault,
+		"Another device in the card's IOMMU group has a kernel driver, so VFIO refuses the group.",
+		"Move the card to a slot with a group of its own, or unbind the other devices from their drivers.")
+	doctorGroupFile = define(TopicHost, "host-group-file", Fault,
+		"This user cannot open the file of the card's group in /dev/vfio.",
+		"Run as root, or give the file to this user with chown or a udev rule.")
+	doctorLockedMemory = define(TopicHost, "host-locked-memory", Warning,
+		"The limit on locked memory leaves little room for DMA buffers.",
+		"Raise it with ulimit -l unlimited, memlock in /etc/security/limits.conf or LimitMEMLOCK=infinity in a systemd unit.")
+	doctorLockdown = define(TopicHost, "host-lockdown", Warning,
+		"Kernel lockdown forbids mapping resource0 and writing configuration space, even to root. VFIO still works.",
+		"Boot without Secure Boot, or look at the card through hfictl serve and do without --gen3.")
+	doctorFirmwareMissing = define(TopicHost, "host-firmware-missing", Warning,
+		"Firmware files are missing, without which an hfi1's link cannot come up.",
+		"Install the hfi1 firmware, from linux-firmware or the card's vendor, in /lib/firmware, or pass --firmware DIR to hfictl up.")
+	doctorFirmwareCompressed = define(TopicHost, "host-firmware-compressed", Warning,
+		"Firmware files are there only compressed, which the kernel reads and hfictl does not.",
+		"Unpack them into a folder with xz -d or zstd -d, and pass it to hfictl up with --firmware.")
+	doctorLinkDegraded = define(TopicHost, "host-pcie-degraded", Warning,
+		"The card's PCIe link is slower or narrower than the card can run.",
+		"Reseat the card, and check the slot's speed and bifurcation in the firmware's setup.")
+	doctorLinkGen2 = define(TopicHost, "host-pcie-gen2", Info,
+		"An hfi1 runs at 5 GT/s, as it does from power-on until a driver raises it.",
+		"For full speed, bring it up once with hfictl up --gen3.")
+	doctorCardGone = define(TopicHost, "host-card-gone", Fault,
+		"The kernel lists the card, but its configuration space does not answer.",
+		"Look for PCIe errors with dmesg | hfictl explain, then cycle the host's power.")
+	doctorCardSilent = define(TopicHost, "host-card-silent", Info,
+		"The card is asleep or has memory decoding off, as is usual while no driver has it open.",
+		"Commands that drive wake it by themselves. To look at it first, do as the evidence says.")
+	doctorNotBound = define(TopicHost, "host-not-bound", Info,
+		"vfio-pci does not have the card, so it can be looked at but not driven.",
+		"To drive it, run hfictl bind. That resets the card, so take a dump first if it is stuck.")
+	doctorDumpPartial = define(TopicHost, "host-dump-partial", Warning,
+		"While the kernel's driver has a card, this kernel does not let its registers be mapped, so a dump of a stuck card is partial.",
+		"Add iomem=relaxed to the kernel's command line now: once a card is stuck, the reboot loses its state.")
+	doctorDumpUnknown = define(TopicHost, "host-dump-unknown", Info,
+		"It cannot be told whether this kernel lets a card be dumped under the kernel's driver.",
+		"Run hfictl doctor as root while that driver has the card, or boot with iomem=relaxed to be sure.")
+)
