@@ -10,7 +10,6 @@ import (
 	"net"
 
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/device"
@@ -55,8 +54,7 @@ func (s *server) attend(ctx context.Context, conn *net.UnixConn) {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
 	err := c.converse()
-	if errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE) ||
-		errors.Is(err, device.ErrBusy) || ctx.Err() != nil {
+	if peerLeft(err) || errors.Is(err, device.ErrBusy) || ctx.Err() != nil {
 		c.log.Debug("a client left", zap.Error(err))
 	} else {
 		c.log.Warn("dropped a client", zap.Error(err))

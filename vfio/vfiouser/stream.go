@@ -155,6 +155,11 @@ func closeAll(fds []int) {
 	}
 }
 
+// peerLeft reports whether err means only that the other end has closed or died.
+func peerLeft(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE)
+}
+
 // hungUp reports whether a peer has gone, though what it sent may be unread.
 func hungUp(conn *net.UnixConn) bool {
 	raw, err := conn.SyscallConn()
