@@ -138,7 +138,7 @@ func (b *builder) apply(r rule) {
 		}
 	}
 	for i := range b.Registers {
-		if d := &b.Registers[i]; matches(r.patterns, d.Name) {
+		if d := &b.Registers[i]; matches(r.patterns, d.Name) && r.from <= d.Register.Offset() && d.Register.Offset() < r.to {
 			for _, apply := range r.facts {
 				apply(b, d)
 			}

@@ -31,12 +31,18 @@ type chipFacts struct {
 // that begins with ! takes names out again.
 type rule struct {
 	patterns string
+	from, to csr.Offset
 	facts    []fact
 }
 
 type fact func(b *builder, d *csr.Definition)
 
-func on(patterns string, facts ...fact) rule { return rule{patterns, facts} }
+func on(patterns string, facts ...fact) rule { return within(0, csr.OffsetLimit, patterns, facts...) }
+
+// within is on for the registers from one offset up to another.
+func within(from, to csr.Offset, patterns string, facts ...fact) rule {
+	return rule{patterns, from, to, facts}
+}
 
 func matches(patterns, name string) bool {
 	matched := false
@@ -69,6 +75,7 @@ func runs(length int) fact {
 
 func narrow(b *builder, d *csr.Definition) {
 	d.Register = csr.At32(d.Register.Offset())
+	d.Fields = slices.DeleteFunc(d.Fields, func(f csr.FieldDefinition) bool { return regdef.IsReserved(f.Name) && f.Field.Shift() >= 32 })
 	for i, f := range d.Fields {
 		if f.Field.Mask()>>32 != 0 {
 			b.fail("%s is said to have 32 bits, but %s lies above them", d.Name, f.Name)

@@ -15,7 +15,10 @@ import (
 )
 
 var chips = map[string]*chipFacts{
-	"hfi1": &hfi1Facts,
+	"hfi1":    &hfi1Facts,
+	"qib7322": &qib7322Facts,
+	"qib7220": &qib7220Facts,
+	"qib6120": &qib6120Facts,
 }
 
 func main() {
