@@ -1,0 +1,112 @@
+package rcvctxt
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/internal/pace"
+)
+
+// ErrMalformed means that the card wrote nonsense to the queue. Poll has skipped
+// the entry, and may be called again.
+var ErrMalformed = errors.New("the card wrote nonsense to the header queue")
+
+const (
+	// headBatch is how many packets share a write of the heads (Linux
+	// hfi1/driver.c, process_rcv_update).
+	headBatch = 16
+	// lookInterval is how often Wait asks an idle card whether it is still there.
+	lookInterval = 50 * time.Millisecond
+)
+
+// Poll calls handle for each packet that has arrived, those with errors too, and
+// returns how many there were. It does not wait, and stops after a queue's worth.
+func (c *Context) Poll(handle func(*Packet)) (n int, err error) {
+	c.mu.Lock()
+	most, err := c.pendingLocked()
+	c.polling = most > 0
+	c.mu.Unlock()
+	if most == 0 {
+		return 0, c.wrap(err)
+	}
+
+	var counted Counters
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.polling = false
+		c.counters.add(&counted)
+		n, err = int(counted.Packets), c.wrap(errors.Join(err, c.settleLocked()))
+	}()
+	for more := true; more && most > 0; most -= headBatch {
+		taken, takeErr := c.queue.take(min(most, headBatch), handle, &counted)
+		if taken == 0 {
+			break
+		}
+		if more, err = c.release(); err != nil || takeErr != nil {
+			return 0, errors.Join(takeErr, err)
+		}
+	}
+	return 0, nil
+}
+
+func (c *Context) pendingLocked() (int, error) {
+	switch c.state {
+	case closed:
+		return 0, os.ErrClosed
+	case running:
+		return c.queue.pending()
+	}
+	return 0, nil
+}
+
+// release gives the chip back what has been handled, and reports whether the
+// context is still running (Linux hfi1/chip.c, update_usrhead).
+func (c *Context) release() (bool, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.state != running {
+		return false, nil
+	}
+	q := &c.queue
+	if q.eagerTold != q.eagerHead {
+		q.eagerTold = q.eagerHead
+		if err := c.bar.Write(hfi1.RcvEgrIndexHead.At(c.number), hfi1.RcvEgrIndexHeadHead.Bits(uint64(q.eagerHead))); err != nil {
+			return false, err
+		}
+	}
+	return true, c.bar.Write(hfi1.RcvHdrHead.At(c.number), headValue(q.head))
+}
+
+// Wait returns when Poll has something to do. It fails when ctx ends, the context
+// is closed or the card is gone.
+func (c *Context) Wait(ctx context.Context) error {
+	var backoff pace.Backoff
+	for looked := time.Now(); ; {
+		c.mu.Lock()
+		most, err := c.pendingLocked()
+		c.mu.Unlock()
+		if err == nil && most == 0 && time.Since(looked) >= lookInterval {
+			looked = time.Now()
+			_, err = c.bar.Read(hfi1.RcvCtxtCtrl.At(c.number))
+		}
+		if most > 0 || err != nil {
+			return c.wrap(err)
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if !c.config.Interrupts {
+			backoff.Pause()
+			continue
+		}
+		select {
+		case <-c.wake:
+		case <-ctx.Done():
+		case <-time.After(lookInterval):
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package rcvctxt
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/internal/look"
+)
+
+// Status is what the chip says of a receive context.
+type Status struct {
+	Context int                `json:"context"`
+	Enabled bar.Optional[bool] `json:"enabled"`
+
+	// Places in the header queue, in words of 4 bytes as the chip counts them.
+	Head bar.Optional[int] `json:"head"` // the host has handled all before it
+	Tail bar.Optional[int] `json:"tail"` // the chip writes there next
+
+	Entries   bar.Optional[int]    `json:"entries"`   // the queue's size; it is full at one fewer
+	Queued    bar.Optional[int]    `json:"queued"`    // entries that wait for the host
+	Overflows bar.Optional[uint64] `json:"overflows"` // packets dropped for want of room, since reset
+}
+
+// State puts the status in a few words.
+func (s Status) State() string {
+	switch {
+	case s.Enabled.Known && !s.Enabled.Value:
+		return "disabled"
+	case !s.Queued.Known:
+		return "not available"
+	case s.Queued.Value == 0:
+		return "empty"
+	case s.Queued.Value >= s.Entries.Value-1:
+		return "full"
+	}
+	return "packets wait for the host"
+}
+
+// measure works out Queued, unless the registers disagree with each other.
+func (s *Status) measure(entryWords bar.Optional[int]) {
+	words := s.Entries.Value * entryWords.Value
+	if s.Head.Known && s.Tail.Known && s.Entries.Known && entryWords.Known && max(s.Head.Value, s.Tail.Value) < words {
+		s.Queued = bar.Known((s.Tail.Value - s.Head.Value + words) % words / entryWords.Value)
+	}
+}
+
+// family is how one kind of chip shows its receive contexts.
+type family interface {
+	count(*look.Looker) int
+	readUse(l *look.Looker, n int) Status // Enabled and Overflows
+	readQueue(*look.Looker, *Status)      // the rest
+}
+
+func familyOf(r bar.Reader) (family, error) {
+	chip := r.Map().Chip
+	if chip == hfi1.Map.Chip {
+		return hfi1Family{}, nil
+	}
+	return nil, fmt.Errorf("the receive contexts of a %s: %w", chip, errors.ErrUnsupported)
+}
+
+// ReadStatus reads the state of one receive context.
+func ReadStatus(r bar.Reader, number int) (Status, error) {
+	chip, err := familyOf(r)
+	if err != nil {
+		return Status{}, err
+	}
+	l := look.At(r)
+	if count := chip.count(l); number < 0 || number >= count {
+		return Status{}, fmt.Errorf("no receive context %d: the chip has %d", number, count)
+	}
+	status := chip.readUse(l, number)
+	chip.readQueue(l, &status)
+	return status, l.Err()
+}
+
+// ReadAll reads the contexts that are enabled or have overflowed. If the target
+// has no trace of any context, the error wraps [bar.ErrAbsent].
+func ReadAll(r bar.Reader) ([]Status, error) {
+	chip, err := familyOf(r)
+	if err != nil {
+		return nil, err
+	}
+	l, all, seen := look.At(r), []Status{}, false
+	for n := range chip.count(l) {
+		status := chip.readUse(l, n)
+		seen = seen || status.Enabled.Known
+		if status.Enabled.Value || status.Overflows.Value != 0 {
+			chip.readQueue(l, &status)
+			all = append(all, status)
+		}
+	}
+	if l.Err() == nil && !seen && len(all) == 0 {
+		return nil, fmt.Errorf("the receive contexts' registers are %w", bar.ErrAbsent)
+	}
+	return all, l.Err()
+}
+
+type hfi1Family struct{}
+
+// entryWordsByCode decodes RCV_HDR_ENT_SIZE (Linux hfi1/chip.c, encode_rcv_header_entry_size).
+var entryWordsByCode = map[int]int{1: 2, 2: 16, entrySizeCode: entryWords}
+
+func (hfi1Family) count(l *look.Looker) int { return l.Count(hfi1.RcvContexts, hfi1.RcvCtxtCtrl.Len()) }
+
+func (hfi1Family) readUse(l *look.Looker, n int) Status {
+	return Status{
+		Context:   n,
+		Enabled:   l.Read(hfi1.RcvCtxtCtrl.At(n)).Bool(hfi1.RcvCtxtCtrlEnable),
+		Overflows: bar.Optional[uint64](l.Read(hfi1.RcvHdrOvflCnt.At(n))),
+	}
+}
+
+func (hfi1Family) readQueue(l *look.Looker, s *Status) {
+	n := s.Context
+	s.Head = l.Read(hfi1.RcvHdrHead.At(n)).Int(hfi1.RcvHdrHeadHead)
+	s.Tail = l.Read(hfi1.RcvHdrTail.At(n)).Int(hfi1.RcvHdrHeadHead) // the header gives the tail no field
+	s.Entries = l.Read(hfi1.RcvHdrCnt.At(n)).Int(hfi1.RcvHdrCntCnt)
+	s.Entries.Value *= entryGroup
+	words := l.Read(hfi1.RcvHdrEntSize.At(n)).Int(hfi1.RcvHdrEntSizeEntSize)
+	words.Value = entryWordsByCode[words.Value]
+	s.measure(words)
+}
