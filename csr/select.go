@@ -205,3 +205,13 @@ func (d *Definition) Field(name string) (*FieldDefinition, error) {
 	}
 	return nil, fmt.Errorf("%s has no field %.80q; %s", d.Name, name, cmp.Or(suggest(name, names), "it has "+strings.Join(names, ", ")))
 }
+
+// SecondName returns a register's name as a counter or an alias, or "".
+func (m *Map) SecondName(r Register) string {
+	for _, alias := range m.secondNames() {
+		if alias.Register == r {
+			return alias.Name
+		}
+	}
+	return ""
+}

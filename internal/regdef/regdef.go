@@ -9,11 +9,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/internal/cheader"
 )
 
 // ConfigRoot is the base that hfi1's header counts configuration space from.
 const ConfigRoot = "PCIE"
+
+// ConfigOwner owns the fields of configuration registers. It lies in no BAR.
+var ConfigOwner = csr.At32(csr.OffsetLimit - 4)
 
 // Register is what a header says of one register.
 type Register struct {

@@ -72,7 +72,7 @@ func (b *builder) take(sheet *regdef.Sheet) {
 		}
 		register := csr.At(csr.Offset(r.Offset))
 		if r.InConfig {
-			register = csr.At32(csr.OffsetLimit - 4) // no register of any BAR
+			register = regdef.ConfigOwner
 		}
 		fields, bad := r.MergeFields(register, nil)
 		problems = append(problems, bad...)
