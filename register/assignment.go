@@ -1,0 +1,59 @@
+package register
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/hfi/hfi/csr"
+)
+
+// Assignment is a value for some or all bits of one register.
+type Assignment struct {
+	csr.Element
+	Mask  uint64 // the bits that it sets
+	Value uint64 // in place
+}
+
+// ParseAssignment reads a register's name and its new value. Each value is
+// FIELD=VALUE, or a bare VALUE for the register or the field that name gives.
+// A field's value may be the name of a state.
+func ParseAssignment(m *csr.Map, name string, values ...string) (Assignment, error) {
+	if target, value, ok := strings.Cut(name, "="); ok {
+		name, values = target, append([]string{value}, values...)
+	}
+	s, err := one(m, name)
+	if err != nil {
+		return Assignment{}, err
+	}
+	if len(values) == 0 {
+		return Assignment{}, fmt.Errorf("no value for %v; give VALUE or FIELD=VALUE", s)
+	}
+	a := Assignment{Element: s.Element}
+	for _, text := range values {
+		mask, value, err := parseBits(s, text)
+		if err != nil {
+			return Assignment{}, err
+		}
+		if a.Mask&mask != 0 {
+			return Assignment{}, fmt.Errorf("%q sets bits of %v a second time; give one VALUE, or each FIELD=VALUE once", text, s.Element)
+		}
+		a.Mask, a.Value = a.Mask|mask, a.Value|value
+	}
+	return a, nil
+}
+
+func parseBits(s csr.Selection, text string) (mask, value uint64, err error) {
+	field := s.Field
+	if name, number, ok := strings.Cut(text, "="); ok {
+		if field, err = s.Definition.Field(strings.TrimPrefix(name, ".")); err != nil {
+			return 0, 0, err
+		}
+		text = number
+	}
+	if field == nil {
+		value, err = s.Definition.ParseValue(text)
+		return s.Register().Ones(), value, err
+	}
+	value, err = field.ParseValue(text)
+	return field.Field.Mask(), field.Field.Bits(value), err
+}

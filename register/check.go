@@ -1,0 +1,101 @@
+package register
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+)
+
+// unsafeError refuses a read.
+type unsafeError struct {
+	element csr.Element
+	reason  string
+	cure    error
+}
+
+func (e *unsafeError) Error() string {
+	return fmt.Sprintf("%v is not safe to read: %s; %v", e.element, e.reason, e.cure)
+}
+
+func (e *unsafeError) Unwrap() error { return e.cure }
+
+// checker tests guards, and reads each register that they depend on once.
+type checker struct {
+	bar  bar.BAR
+	info device.Info
+	seen map[csr.Register]uint64
+}
+
+func newChecker(dev device.Device) *checker {
+	return &checker{dev.BAR(), dev.Info(), map[csr.Register]uint64{}}
+}
+
+func (c *checker) read(r csr.Register) (uint64, error) {
+	value, ok := c.seen[r]
+	if ok {
+		return value, nil
+	}
+	value, err := c.bar.Read(r)
+	if err == nil {
+		c.seen[r] = value
+	}
+	return value, err
+}
+
+// passive reports whether no read reaches a chip, so that guards mean nothing.
+func (c *checker) passive() bool { return c.info.Recorded || c.info.Partial != "" }
+
+func (c *checker) checkRead(e csr.Element, options Options) error {
+	d := e.Definition
+	reason := d.ReadHazard
+	switch {
+	case c.passive():
+		if reason == "" {
+			return nil
+		}
+		if _, err := c.bar.Read(e.Register()); errors.Is(err, bar.ErrAbsent) {
+			return nil
+		}
+	case c.info.Driver != "" && slices.ContainsFunc(d.Guards, func(g csr.Guard) bool { return g.Contended }):
+		reason = fmt.Sprintf("the %s driver may hand the block to the firmware at any moment", c.info.Driver)
+		return &unsafeError{e, reason, errors.New("see that driver's own counters")}
+	case !options.Force:
+		var err error
+		if reason, err = e.Unsafe(c.read, false); err != nil {
+			return err
+		}
+	}
+	if reason == "" || options.Force {
+		return nil
+	}
+	return &unsafeError{e, reason, ErrNeedsForce}
+}
+
+func (c *checker) checkWrite(e csr.Element) error {
+	d := *e.Definition
+	reason := d.WriteHazard
+	if d.Access == csr.ReadOnly {
+		reason = cmp.Or(reason, "it is read-only")
+		if d.Clear != 0 {
+			clearer := d.Clear + e.Register() - d.Register
+			reason += ", and its bits are cleared through " + c.bar.Map().Name(clearer)
+		}
+	}
+	if reason == "" && !c.passive() {
+		d.ReadHazard = ""
+		d.Guards = slices.DeleteFunc(slices.Clone(d.Guards), func(g csr.Guard) bool { return !g.Writes })
+		var err error
+		if reason, err = (csr.Element{Definition: &d, Index: e.Index}).Unsafe(c.read, false); err != nil {
+			return err
+		}
+	}
+	if reason != "" {
+		return fmt.Errorf("will not write %v: %s; %w", e, reason, ErrNeedsForce)
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package register
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+)
+
+// Change is one write. Before and After are nil where the register is not safe to read.
+type Change struct {
+	csr.Element
+	Before  *uint64
+	Written uint64
+	After   *uint64
+}
+
+// Plan works out what Write would do, and writes nothing.
+func Plan(dev device.Device, a Assignment, options Options) (Change, error) {
+	c := newChecker(dev)
+	change := Change{Element: a.Element, Written: a.Value}
+	if c.info.Driver != "" {
+		return change, fmt.Errorf("will not write %v: the %s driver is at work on the card: %w", a.Element, c.info.Driver, bar.ErrReadOnly)
+	}
+	if !options.Force {
+		if err := c.checkWrite(a.Element); err != nil {
+			return change, err
+		}
+	}
+	d := a.Definition
+	// Writing back a one that was read would clear an error, or start an action again.
+	kept := a.Register().Ones() &^ (a.Mask | d.ClearBits | d.ActionBits)
+	err := c.checkRead(a.Element, Options{Force: options.Force && kept != 0})
+	if _, unsafe := errors.AsType[*unsafeError](err); unsafe && kept == 0 {
+		return change, nil
+	} else if err != nil {
+		return change, fmt.Errorf("the other fields must be read first, but %w", err)
+	}
+	before, err := c.bar.Read(a.Register())
+	change.Before, change.Written = &before, before&kept|a.Value
+	return change, err
+}
+
+// Write makes one store. It keeps the bits outside the assignment as they were,
+// except that it never writes back a bit that clears or starts something.
+func Write(dev device.Device, a Assignment, options Options) (Change, error) {
+	change, err := Plan(dev, a, options)
+	if err != nil {
+		return change, err
+	}
+	b := dev.BAR()
+	if err := b.Write(a.Register(), change.Written); err != nil {
+		return change, err
+	}
+	// A write is posted: only a read proves that it has arrived.
+	if change.Before == nil {
+		_, err = b.Read(b.Map().Revision)
+		return change, err
+	}
+	after, err := b.Read(a.Register())
+	change.After = &after
+	return change, err
+}
+
+// Wait polls a register until it holds what an assignment says, and returns its
+// value. After the timeout it returns a [*bar.WaitError].
+func Wait(ctx context.Context, dev device.Device, want Assignment, timeout time.Duration, options Options) (uint64, error) {
+	if err := newChecker(dev).checkRead(want.Element, options); err != nil {
+		return 0, err
+	}
+	return bar.WaitBits(ctx, dev.BAR(), want.Register(), want.Mask, want.Value, timeout)
+}
