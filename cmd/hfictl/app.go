@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/internal/text"
+)
+
+// Exit statuses.
+const (
+	exitOK    = 0
+	exitFault = 1 // a fault, a difference or a failed test
+	exitError = 2 // the command could not be carried out
+)
+
+// errFault ends a command with exitFault, when its output has said why.
+var errFault = errors.New("fault")
+
+// faultError ends a command with exitFault and a message.
+type faultError struct{ error }
+
+func (e faultError) Unwrap() error { return e.error }
+
+// app is one run of one command.
+type app struct {
+	globalFlags
+	stdin          io.Reader
+	stdout, stderr io.Writer // unwrapped, so that a terminal can be recognised
+	log            *zap.Logger
+
+	held      device.Device      // the shell's device, which outlives the command
+	interrupt context.CancelFunc // ends the command's context
+	cleanups  []func() error
+}
+
+func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
+	return &app{stdin: stdin, stdout: stdout, stderr: stderr, log: zap.NewNop()}
+}
+
+// on returns an app for one more command on dev, which stays open afterwards.
+// It starts with a's output flags; a's trace and headers are already part of dev.
+func (a *app) on(dev device.Device) *app {
+	next := newApp(a.stdin, a.stdout, a.stderr)
+	next.held, next.json, next.verbose = dev, a.json, a.verbose
+	return next
+}
+
+// run carries out a command line, reports any error and returns the exit status.
+func (a *app) run(ctx context.Context, args []string) int {
+	ctx, a.interrupt = context.WithCancel(ctx)
+	defer a.interrupt()
+	root := newRootCommand(a)
+	root.SetArgs(args)
+	status := a.report(root.ExecuteContext(ctx))
+	for _, cleanup := range slices.Backward(a.cleanups) {
+		status = max(status, a.report(cleanup()))
+	}
+	return status
+}
+
+// atExit runs cleanup after the command, before those that were given earlier.
+func (a *app) atExit(cleanup func() error) { a.cleanups = append(a.cleanups, cleanup) }
+
+func (a *app) report(err error) int {
+	if err == nil {
+		return exitOK
+	}
+	if errors.Is(err, errFault) {
+		return exitFault
+	}
+	a.note("%v", err)
+	if errors.As(err, new(faultError)) {
+		return exitFault
+	}
+	return exitError
+}
+
+// note tells the user something on standard error.
+func (a *app) note(format string, args ...any) {
+	lines := strings.Split(strings.TrimSpace(fmt.Sprintf(format, args...)), "\n")
+	for i, line := range lines {
+		lines[i] = text.Printable(strings.ReplaceAll(line, "\t", "  "))
+	}
+	fmt.Fprintln(a.stderr, "hfictl:", strings.Join(lines, "\n"))
+}
+
+func (a *app) startLog() {
+	if a.verbose {
+		encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+		a.log = zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(a.stderr)), zap.DebugLevel))
+	}
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/csr/chips"
+)
+
+func completeGlobalFlags(root *cobra.Command) {
+	var names []string
+	for _, m := range chips.All() {
+		names = append(names, m.Chip)
+	}
+	cobra.CheckErr(root.RegisterFlagCompletionFunc("chip", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// completeRegisters completes the names of registers and counters, and after a dot, of fields.
+func (a *app) completeRegisters(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	m, err := a.definitions()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	if register, start, ok := strings.Cut(typed, "."); ok {
+		return a.completeFields(register, start, register+".", ""), cobra.ShellCompDirectiveNoFileComp
+	}
+	var names []string
+	for _, d := range m.Registers {
+		names = append(names, d.Name)
+	}
+	for _, counter := range m.Counters {
+		names = append(names, counter.Name)
+	}
+	return completions(names, typed, "", ""), cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeAssignment completes a register, and then FIELD= for its fields.
+func (a *app) completeAssignment(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return a.completeRegisters(cmd, args, typed)
+	}
+	return a.completeFields(args[0], typed, "", "="), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+}
+
+func (a *app) completeFields(register, typed, prefix, suffix string) []string {
+	m, err := a.definitions()
+	if err != nil {
+		return nil
+	}
+	selected, err := m.Select(register)
+	if err != nil {
+		return nil
+	}
+	var names []string
+	for _, field := range selected[0].Definition.Fields {
+		names = append(names, field.Name)
+	}
+	return completions(names, typed, prefix, suffix)
+}
+
+// completions returns the names that begin as typed does. Shells drop those that
+// differ from it in case, so what was typed stays, and lower case goes on so.
+func completions(names []string, typed, prefix, suffix string) []string {
+	var found []string
+	for _, name := range names {
+		if len(name) < len(typed) || !strings.EqualFold(name[:len(typed)], typed) {
+			continue
+		}
+		rest := name[len(typed):]
+		if typed != strings.ToUpper(typed) && typed == strings.ToLower(typed) {
+			rest = strings.ToLower(rest)
+		}
+		found = append(found, prefix+typed+rest+suffix)
+	}
+	return found
+}

@@ -1,0 +1,11 @@
+// Command hfictl looks at and drives Omni-Path and TrueScale cards from userspace.
+package main
+
+import (
+	"context"
+	"os"
+)
+
+func main() {
+	os.Exit(newApp(os.Stdin, os.Stdout, os.Stderr).run(context.Background(), os.Args[1:]))
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/register"
+)
+
+func init() { looking.add(newReadCommand) }
+
+func newReadCommand(a *app) *cobra.Command {
+	var (
+		options    register.Options
+		conditions []string
+		timeout    time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "read REGISTER...",
+		Short: "Read registers and decode them",
+		Long: `Reads registers and shows their fields. A REGISTER is a name in any letter case,
+a counter's name, a glob or an offset; then perhaps [3], [0-7] or [*]; then
+perhaps .FIELD. A register that is unsafe to read now needs --force; a glob
+passes over it.
+
+With --wait it polls one register until its fields hold the given values, and
+exits 1 if they do not within --timeout.`,
+		Example: `  hfictl -d sim read SEND_CTRL 'SEND_CTXT_CREDIT_STATUS[0-3]' RCV_ICRC_ERR_CNT
+  hfictl -d sim read DC_DC8051_STS_CUR_STATE --wait PORT=LinkUp --timeout 30s`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: a.completeRegisters,
+		RunE: func(cmd *cobra.Command, patterns []string) error {
+			if len(conditions) > 0 && len(patterns) > 1 {
+				return errors.New("--wait takes one register")
+			}
+			dev, err := a.look()
+			if err != nil {
+				return err
+			}
+			if len(conditions) > 0 {
+				return a.waitFor(cmd.Context(), dev, patterns[0], conditions, timeout, options)
+			}
+			values, err := register.Read(dev, options, patterns...)
+			if err != nil {
+				return err
+			}
+			return a.printValues(values...)
+		},
+	}
+	cmd.Flags().BoolVar(&options.Force, "force", false, "read a register even if that can upset the chip")
+	cmd.Flags().StringSliceVar(&conditions, "wait", nil, "poll until `FIELD=VALUE` holds, or the register equals a VALUE")
+	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Second, "how long --wait waits")
+	return cmd
+}
+
+func (a *app) waitFor(ctx context.Context, dev device.Device, name string, conditions []string, timeout time.Duration, options register.Options) error {
+	want, err := register.ParseAssignment(dev.BAR().Map(), name, conditions...)
+	if err != nil {
+		return err
+	}
+	value, err := register.Wait(ctx, dev, want, timeout, options)
+	if errors.As(err, new(*bar.WaitError)) {
+		err = faultError{err}
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(err, a.printValues(register.Value{Selection: csr.Selection{Element: want.Element}, Value: value}))
+}
+
+func (a *app) printValues(values ...register.Value) error {
+	decoded := make([]decodedValue, len(values))
+	for i, v := range values {
+		decoded[i] = newDecodedValue(v.Selection, v.Value, v.Missing)
+	}
+	return a.print(decoded, func(w io.Writer) {
+		for _, d := range decoded {
+			d.describe(w)
+		}
+	})
+}

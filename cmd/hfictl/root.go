@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// globalFlags are the flags that every command takes.
+type globalFlags struct {
+	target  string
+	chip    string
+	headers []string
+	trace   string
+	json    bool
+	verbose bool
+}
+
+func newRootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "hfictl",
+		Short: "Look at and drive Omni-Path (hfi1) and TrueScale (qib) cards from userspace",
+		Long: `hfictl looks at and drives Omni-Path (hfi1) and TrueScale (qib) cards from userspace.
+
+A target (-d) is one of:
+  03:00.0, hfi1_0, qib0   a card; looking never changes or resets it
+  sim[:SCENARIO][,K=V]    a new chip model, which needs no hardware
+  unix:PATH               a device that "hfictl serve" holds
+  FILE                    a dump, memtool's text or a raw BAR image
+
+Exit status: 0 all is well; 1 a fault, a difference or a failed test; 2 the
+command could not be carried out.`,
+		Example: `  hfictl -d sim pkttest
+  hfictl -d sim:credit-stall status
+  hfictl -d 03:00.0 dump -o stuck.json`,
+		Version:          currentVersion().String(),
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.startLog() },
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(usageError)
+
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.target, "device", "d", a.target, "the `TARGET`: a card, sim, unix:PATH or a file (default $HFICTL_DEVICE)")
+	flags.StringVar(&a.chip, "chip", a.chip, "the chip's `NAME`, where no device says: hfi1 (default), qib7322, qib7220 or qib6120")
+	flags.StringArrayVar(&a.headers, "regs", a.headers, "add or override definitions from a C `HEADER`, or a diff of one")
+	flags.BoolVar(&a.json, "json", a.json, "print one JSON value")
+	flags.StringVar(&a.trace, "trace", a.trace, "record every BAR access in `FILE`")
+	flags.BoolVarP(&a.verbose, "verbose", "v", a.verbose, "log to standard error")
+	completeGlobalFlags(root)
+
+	for _, group := range []*group{needNoDevice, looking, driving} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, newCommand := range group.commands {
+			command := newCommand(a)
+			command.GroupID = group.title
+			explainArgumentErrors(command)
+			root.AddCommand(command)
+		}
+	}
+	return root
+}
+
+// deviceTarget returns what -d or the environment names, or "".
+func (f *globalFlags) deviceTarget() string {
+	if f.target != "" {
+		return f.target
+	}
+	return os.Getenv("HFICTL_DEVICE")
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	usage := strings.TrimSuffix(cmd.UseLine(), " [flags]")
+	return fmt.Errorf("%w\nusage: %s (see %s --help)", err, usage, cmd.CommandPath())
+}
+
+// explainArgumentErrors adds the usage to cobra's bare counts of arguments, and
+// makes a command that only groups others refuse an unknown one.
+func explainArgumentErrors(cmd *cobra.Command) {
+	if !cmd.Runnable() {
+		cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if err := check(cmd, args); err != nil {
+				return usageError(cmd, err)
+			}
+			return nil
+		}
+	}
+	for _, child := range cmd.Commands() {
+		explainArgumentErrors(child)
+	}
+}

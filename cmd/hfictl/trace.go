@@ -1,0 +1,59 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"time"
+
+	"go.uber.org/zap/zapcore"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/device"
+)
+
+// createTrace opens the --trace file, if any, before a card is touched. What it
+// holds stays until the device has opened too.
+func (a *app) createTrace() (*os.File, error) {
+	if a.trace == "" {
+		return nil, nil
+	}
+	file, err := os.OpenFile(a.trace, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return nil, fmt.Errorf("--trace: %w", err)
+	}
+	a.atExit(file.Close)
+	traceInfo, err := file.Stat()
+	if err != nil {
+		return nil, fmt.Errorf("--trace: %w", err)
+	}
+	for _, input := range append([]string{a.deviceTarget()}, a.headers...) {
+		if info, err := os.Stat(input); err == nil && os.SameFile(info, traceInfo) {
+			return nil, fmt.Errorf("--trace would overwrite %s, which this command reads; name another file", input)
+		}
+	}
+	return file, nil
+}
+
+func (a *app) traced(dev device.Device, file *os.File) (device.Device, error) {
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		if err := file.Truncate(0); err != nil {
+			return nil, fmt.Errorf("--trace: %w", err)
+		}
+	}
+	// It flushes often, and only whole lines, so that a killed run leaves a trace that opens.
+	out := &zapcore.BufferedWriteSyncer{WS: unsynced{file}, FlushInterval: 100 * time.Millisecond}
+	trace := bar.NewTrace(dev.BAR(), out)
+	a.atExit(func() error {
+		if err := cmp.Or(out.Stop(), trace.Err()); err != nil {
+			return fmt.Errorf("--trace: %w", err)
+		}
+		return nil
+	})
+	return device.WithBAR(dev, trace), nil
+}
+
+// unsynced spares each flush an fsync, which a pipe would refuse.
+type unsynced struct{ *os.File }
+
+func (unsynced) Sync() error { return nil }
