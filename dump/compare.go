@@ -1,0 +1,64 @@
+package dump
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hfi/hfi/csr"
+)
+
+// Difference is a register that two dumps do not agree on.
+type Difference struct {
+	csr.Element
+	A, B     uint64
+	InA, InB bool // false if that dump lacks the register
+}
+
+// Expected reports whether healthy cards differ here too, as they do in
+// counters, GUIDs and DMA addresses.
+func (d Difference) Expected() bool {
+	kind := d.Definition.Kind
+	return kind == csr.Counting || kind == csr.Identity || kind == csr.DMAAddress
+}
+
+// FieldChange is a field that differs.
+type FieldChange struct{ A, B csr.FieldValue }
+
+// Fields returns the fields that differ, and the differing bits that lie outside
+// all of them. If a dump lacks the register, there are neither.
+func (d Difference) Fields() (changes []FieldChange, unknownBits uint64) {
+	if !d.InA || !d.InB {
+		return nil, 0
+	}
+	a, b := d.Definition.Decode(d.A), d.Definition.Decode(d.B)
+	for i := range a.Fields {
+		if a.Fields[i].Value != b.Fields[i].Value {
+			changes = append(changes, FieldChange{a.Fields[i], b.Fields[i]})
+		}
+	}
+	return changes, a.Unknown ^ b.Unknown
+}
+
+// Compare returns every register whose first samples differ, or that only one
+// of the dumps holds. The dumps must be of one kind of chip.
+func Compare(a, b *Dump) ([]Difference, error) {
+	if a.Map.Chip != b.Map.Chip {
+		return nil, fmt.Errorf("cannot compare different chips: the first is %s and the second %s", a.Map.Chip, b.Map.Chip)
+	}
+	var differences []Difference
+	for _, entry := range a.Registers {
+		other, ok := b.find(entry.Register())
+		if !ok {
+			differences = append(differences, Difference{Element: entry.Element, A: entry.Value, InA: true})
+		} else if other.Value != entry.Value {
+			differences = append(differences, Difference{entry.Element, entry.Value, other.Value, true, true})
+		}
+	}
+	for _, entry := range b.Registers {
+		if _, ok := a.find(entry.Register()); !ok {
+			differences = append(differences, Difference{Element: entry.Element, B: entry.Value, InB: true})
+		}
+	}
+	slices.SortFunc(differences, func(x, y Difference) int { return byDefinition(x.Element, y.Element) })
+	return differences, nil
+}

@@ -1,0 +1,122 @@
+package dump
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/internal/text"
+	"github.com/hfi/hfi/internal/wholefile"
+)
+
+const (
+	maxFileSize = 256 << 20
+	headSize    = 4096 // enough to tell text from an image
+)
+
+var errTooLarge = errors.New("it is over 256 MiB, the limit for a dump or an image")
+
+// OpenOptions says how Open treats a file.
+type OpenOptions struct {
+	// Chip is the chip of a file that does not say: hfi1 if nil.
+	Chip *csr.Map
+	// Writable maps a raw image so that writes go to the file. Text stays read-only.
+	Writable bool
+}
+
+// Save stores the dump at path. An old file there stays whole if that fails.
+func (d *Dump) Save(path string) error { return wholefile.Write(path, d.WriteJSON) }
+
+// Open opens a stored dump, the text of memtool md, or a raw image of the BAR,
+// which may be short. It tells them apart by their content.
+func Open(path string, options OpenOptions) (device.Device, error) {
+	options.Chip = cmp.Or(options.Chip, hfi1.Map)
+	dev, err := open(path, options)
+	if _, named := errors.AsType[*fs.PathError](err); err != nil && !named {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return dev, err
+}
+
+func open(path string, options OpenOptions) (device.Device, error) {
+	// Opening a device file can act on the device.
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.Mode()&(fs.ModeDir|fs.ModeDevice|fs.ModeSocket) != 0:
+		return nil, errors.New("it is a folder, a device or a socket, not a dump or an image (a socket is unix:PATH)")
+	case info.Size() > maxFileSize:
+		return nil, errTooLarge
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	in := bufio.NewReaderSize(file, headSize)
+	head, err := in.Peek(headSize)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	case len(head) == 0:
+		return nil, errors.New("it is empty")
+	case !isText(head):
+		return openImage(path, info, head, options)
+	}
+	limited := &io.LimitedReader{R: in, N: maxFileSize + 1}
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	if _, err := data.ReadFrom(text.NewReader(limited)); err != nil {
+		return nil, err
+	}
+	if limited.N == 0 {
+		return nil, errTooLarge
+	}
+	return openText(path, data.Bytes(), options.Chip)
+}
+
+// isText reports whether a file starts as text does. Registers are full of
+// zeros and other control characters, or else of ones.
+func isText(head []byte) bool {
+	decoded, _ := io.ReadAll(text.NewReader(bytes.NewReader(head))) // decoding replaces what it cannot read
+	plain := 0
+	for _, b := range decoded {
+		switch {
+		case b < ' ' && !bytes.ContainsRune([]byte("\t\n\f\r\x1b"), rune(b)):
+			return false
+		case b <= '~':
+			plain++
+		}
+	}
+	return 2*plain >= len(decoded)
+}
+
+func openText(path string, data []byte, chip *csr.Map) (device.Device, error) {
+	if data = bytes.TrimRight(data, "\x1a"); bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		d, err := parseJSON(data)
+		if err != nil {
+			return nil, err
+		}
+		return &stored{dump: d, target: path}, nil
+	}
+	rows, err := parseMemtool(data, chip)
+	if errors.Is(err, errNoRows) && bytes.Contains(data, []byte(`"`+formatName+`"`)) {
+		err = errors.New("there is other text before the dump; delete all that comes before its first {")
+	}
+	if err != nil {
+		return nil, err
+	}
+	info := device.Info{Target: path, ReadOnly: true, Recorded: true}
+	if rows.lacksRegisters() {
+		info.Partial = "the listing shows only part of the BAR"
+	}
+	return &rawFile{info: info, bar: readOnly{rows}, close: func() error { return nil }}, nil
+}
