@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/hfi/hfi"
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/csr/chips"
@@ -82,8 +83,15 @@ func (a *app) openTarget(target string, u use) (device.Device, error) {
 	return a.withHeaders(dev)
 }
 
-func openDevice(target string, _ *csr.Map, _ use) (device.Device, error) {
-	return nil, fmt.Errorf("open %s: %w", target, errors.ErrUnsupported)
+func openDevice(target string, chip *csr.Map, u use) (device.Device, error) {
+	with := []hfi.Option{hfi.Chip(chip)}
+	switch u {
+	case toDrive:
+		with = append(with, hfi.Drive())
+	case toDriveIfHeld:
+		with = append(with, hfi.DriveHeld())
+	}
+	return hfi.Open(target, with...)
 }
 
 // catchSignals makes the first Ctrl-C end the command's context, so that an open

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/holder"
+)
+
+func init() { driving.add(newServeCommand) }
+
+func newServeCommand(a *app) *cobra.Command {
+	var socket string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Hold a device open for other commands, or for QEMU",
+		Long: `Opens a device and exports it over vfio-user until Ctrl-C. A card is reset when
+serve starts and again when it ends; in between, its state lasts from one command
+to the next. Many clients may look while one drives. When that one ends or is
+killed, its contexts are stopped, its memory is unmapped and the next may drive.
+
+Commands that name the card find its holder by themselves. Anything else that is
+served is reached with -d unix:PATH. Only your own user can connect.`,
+		Example: `  hfictl -d 03:00.0 serve
+  hfictl -d sim serve --socket model.sock &
+  hfictl -d unix:model.sock write 'CCE_SCRATCH[0]' 0x1234`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dev, err := a.drive()
+			if err != nil {
+				return err
+			}
+			h, err := a.listen(dev, socket)
+			if err != nil {
+				return err
+			}
+			result := struct {
+				Target string `json:"target"`
+				Socket string `json:"socket"`
+			}{dev.Info().Target, h.Socket()}
+			err = a.print(result, func(w io.Writer) { fmt.Fprintf(w, "serving %s on unix:%s\n", result.Target, result.Socket) })
+			if err != nil {
+				return err
+			}
+			return h.Serve(cmd.Context())
+		},
+	}
+	cmd.Flags().StringVar(&socket, "socket", "", "listen on this `PATH` (default: in a folder of your own)")
+	return cmd
+}
+
+// hold makes a command the holder of its device until Ctrl-C.
+func (a *app) hold(ctx context.Context, dev device.Device) error {
+	h, err := a.listen(dev, "")
+	if err != nil {
+		return err
+	}
+	a.note("holding %s on unix:%s until Ctrl-C", dev.Info().Target, h.Socket())
+	return h.Serve(ctx)
+}
+
+// listen makes a holder whose warnings are seen even without -v.
+func (a *app) listen(dev device.Device, socket string) (*holder.Holder, error) {
+	log := a.log
+	if !a.verbose {
+		encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+		log = zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(a.stderr)), zap.InfoLevel))
+	}
+	h, err := holder.Listen(dev, holder.Options{Socket: socket, Log: log})
+	if err == nil {
+		a.atExit(h.Close)
+	}
+	return h, err
+}

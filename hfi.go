@@ -1,0 +1,121 @@
+// Package hfi opens Omni-Path (hfi1) and TrueScale (qib) cards from userspace.
+//
+// A card, the chip model, a socket and a dump file all open as a
+// [device.Device], so that a program is written once and runs on each of them.
+package hfi
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/holder"
+	"github.com/hfi/hfi/host"
+	"github.com/hfi/hfi/vfio"
+	"github.com/hfi/hfi/vfio/vfiouser"
+)
+
+// Option changes how Open opens a target.
+type Option func(*options)
+
+type options struct {
+	role     vfiouser.Role
+	heldOnly bool
+	chip     *csr.Map
+}
+
+// Drive opens a target to change it. A card that no holder has open is opened
+// through VFIO, which resets it now and again at Close; its Info says so in
+// ResetsOnClose. A dump opens read-only all the same.
+func Drive() Option { return func(o *options) { o.role = vfiouser.Drive } }
+
+// DriveHeld is Drive for a change that a reset would undo. It never opens VFIO:
+// a card that no holder has open is refused with [ErrNoHolder].
+func DriveHeld() Option { return func(o *options) { o.role, o.heldOnly = vfiouser.Drive, true } }
+
+// ErrNoHolder means that no process of this user holds a card.
+var ErrNoHolder = errors.New("it has no holder")
+
+// Chip gives the chip of a file that does not say. The default is hfi1.
+func Chip(m *csr.Map) Option { return func(o *options) { o.chip = m } }
+
+// List returns this host's cards, in order of address. It opens none of them.
+func List() ([]host.Card, error) { return host.Local().Cards() }
+
+// Open opens a target. Without [Drive] it only looks, which never changes or
+// resets a card. A target is one of these:
+//
+//	0000:03:00.0, 03:00.0, hfi1_0, qib0   a card, through its holder if one runs
+//	/sys/.../resource0                    the same
+//	sim[:SCENARIO][,OPTION=VALUE]...      a new chip model, which is always writable
+//	unix:PATH                             a vfio-user server
+//	PATH                                  a dump, or a raw image of the BAR
+//	""                                    the host's only card, but never to drive
+func Open(target string, with ...Option) (device.Device, error) {
+	var o options
+	for _, option := range with {
+		option(&o)
+	}
+	socket, isSocket := strings.CutPrefix(target, "unix:")
+	switch {
+	case target == "":
+		return o.openOnlyCard()
+	case target == "sim", strings.HasPrefix(target, "sim:"), strings.HasPrefix(target, "sim,"):
+		return nil, fmt.Errorf("open %s: %w", target, errors.ErrUnsupported)
+	case isSocket:
+		return vfiouser.Dial(socket, o.role)
+	case host.IsCardName(target):
+		card, err := host.Local().Find(target)
+		if errors.Is(err, host.ErrNoCard) {
+			return nil, fmt.Errorf("%w; %s", err, modelHint)
+		} else if err != nil {
+			return nil, err
+		}
+		return o.openCard(card)
+	}
+	return nil, fmt.Errorf("open %s: %w", target, errors.ErrUnsupported)
+}
+
+const modelHint = "-d sim is the chip model, which needs no card"
+
+func (o options) openOnlyCard() (device.Device, error) {
+	cards, err := List()
+	if err != nil {
+		return nil, err
+	}
+	var choices []string
+	for _, card := range cards {
+		choices = append(choices, card.String())
+	}
+	why := "this host has several cards"
+	switch {
+	case len(cards) == 0:
+		return nil, fmt.Errorf("no device given, and this host has no Omni-Path or TrueScale card; %s", modelHint)
+	case o.role == vfiouser.Drive:
+		why = "a card to drive is never guessed"
+	case len(cards) == 1:
+		return o.openCard(cards[0])
+	}
+	return nil, fmt.Errorf("no device given, and %s; choose with -d or $HFICTL_DEVICE: %s; %s", why, strings.Join(choices, ", "), modelHint)
+}
+
+func (o options) openCard(card host.Card) (device.Device, error) {
+	if socket, found := holder.Find(card.Address); found {
+		if dev, err := vfiouser.Dial(socket, o.role); !errors.Is(err, vfiouser.ErrNoServer) {
+			return dev, err
+		}
+	}
+	switch {
+	case o.role == vfiouser.Look:
+		return card.Look()
+	case o.heldOnly:
+		if err := vfio.Check(card); err != nil {
+			return nil, err
+		}
+		return nil, fmt.Errorf("drive %s: %w, and without one the change would be undone, since VFIO resets a card "+
+			"when it is opened and closed; first run, as this user: hfictl -d %[1]s serve (or use: hfictl -d %[1]s shell)", card.Address, ErrNoHolder)
+	}
+	return vfio.Open(card.Address)
+}

@@ -1,0 +1,97 @@
+// Package holder keeps a device open for other programs, and cleans up after them.
+//
+// VFIO resets a card when it is opened and when it is closed, so a card's state
+// lasts only as long as one process holds it. A holder is that process. It serves
+// the device over vfio-user, to many clients that look and one at a time that drives.
+package holder
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/vfio/vfiouser"
+)
+
+// Options are optional.
+type Options struct {
+	// Socket is where to listen. By default it is in a folder that only this user
+	// can enter, where [Find] looks.
+	Socket string
+	// Log hears of clients, of what was stopped after them, and of overheating.
+	Log *zap.Logger
+}
+
+// Holder serves one device.
+type Holder struct {
+	dev      device.Device
+	log      *zap.Logger
+	socket   string
+	listener net.Listener
+	close    func() error
+
+	dummyTail func() (*device.Buffer, error)
+}
+
+// Listen makes the socket for dev. Clients wait until Serve is called.
+func Listen(dev device.Device, options Options) (*Holder, error) {
+	h := &Holder{dev: dev, log: cmp.Or(options.Log, zap.NewNop()), socket: options.Socket, dummyTail: newDummyTail(dev)}
+	info := dev.Info()
+	isCard := info.Address != "" && info.ResetsOnClose // neither a dump of a card nor a client of its holder
+	var err error
+	if h.socket == "" {
+		name := strconv.Itoa(os.Getpid())
+		if isCard {
+			name = info.Address
+		}
+		if h.socket, err = newSocketPath(name); err != nil {
+			return nil, fmt.Errorf("%w; name another place with --socket", err)
+		}
+	}
+	if h.listener, err = vfiouser.Listen(h.socket); err != nil {
+		return nil, err
+	}
+	var alias string // a link to the socket for Find, if it lies elsewhere
+	if options.Socket != "" && isCard {
+		if alias, err = link(info.Address, h.socket); err != nil {
+			h.log.Warn("commands will find the holder only by its socket", zap.Error(err))
+		}
+	}
+	h.close = sync.OnceValue(func() (err error) {
+		if alias != "" {
+			err = os.Remove(alias)
+		}
+		return errors.Join(err, h.listener.Close())
+	})
+	return h, nil
+}
+
+// Socket returns the path that clients connect to.
+func (h *Holder) Socket() string { return h.socket }
+
+// Serve serves until ctx ends. It then cleans up after any driver, removes the
+// socket and returns nil, with the device still open. It may be called once.
+func (h *Holder) Serve(ctx context.Context) error {
+	err := vfiouser.Serve(ctx, h.listener, h.dev, vfiouser.ServeOptions{
+		Log: h.log,
+		Arrive: func(vfiouser.Driver) func(vfiouser.Span) {
+			return func(lent vfiouser.Span) {
+				if err := h.reclaim(lent); err != nil {
+					h.log.Warn("could not stop what a driver left running", zap.Error(err))
+				}
+			}
+		},
+	})
+	return errors.Join(err, h.Close())
+}
+
+// Close removes the socket of a holder that will not serve. Serve does so itself.
+func (h *Holder) Close() error { return h.close() }
