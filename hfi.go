@@ -7,10 +7,12 @@ package hfi
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/dump"
 	"github.com/hfi/hfi/holder"
 	"github.com/hfi/hfi/host"
 	"github.com/hfi/hfi/vfio"
@@ -75,7 +77,11 @@ func Open(target string, with ...Option) (device.Device, error) {
 		}
 		return o.openCard(card)
 	}
-	return nil, fmt.Errorf("open %s: %w", target, errors.ErrUnsupported)
+	dev, err := dump.Open(target, dump.OpenOptions{Chip: o.chip, Writable: o.role == vfiouser.Drive})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; a target is a file, a card (03:00.0, hfi1_0), unix:PATH or sim[:SCENARIO]", err)
+	}
+	return dev, err
 }
 
 const modelHint = "-d sim is the chip model, which needs no card"
