@@ -12,7 +12,7 @@ import (
 // stored is a Dump as a device.
 type stored struct {
 	device.Passive
-	dump   *Dump
+	sample
 	target string
 }
 
@@ -23,8 +23,8 @@ func (s *stored) Info() device.Info {
 	}
 }
 
-func (s *stored) BAR() bar.BAR          { return readOnly{s.dump.First()} }
-func (s *stored) Config() device.Config { return s.dump.Config() }
+func (s *stored) BAR() bar.BAR          { return readOnly{s.sample} }
+func (s *stored) Config() device.Config { return configSpace(s.dump.ConfigSpace) }
 func (s *stored) Close() error          { return nil }
 
 // rawFile is a device made of a file that holds bytes of the BAR and nothing else.

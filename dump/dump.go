@@ -53,21 +53,15 @@ type Skip struct {
 	Reason string `json:"reason"`
 }
 
-// First returns the first sample.
-func (d *Dump) First() bar.Reader { return sample{dump: d} }
+// Device returns a read-only device that shows the first sample.
+func (d *Dump) Device() device.Device { return &stored{sample: sample{dump: d}, target: d.Target} }
 
-// Second returns the card as it was Interval later: credits, queues and counters
+// Later returns the card as it was Interval later: credits, queues and counters
 // from the second sample, and settings from the first. If there is no second
 // sample, it returns the first and false.
-func (d *Dump) Second() (bar.Reader, bool) {
-	return sample{dump: d, second: d.Interval > 0}, d.Interval > 0
+func (d *Dump) Later() (device.Device, bool) {
+	return &stored{sample: sample{d, d.Interval > 0}, target: d.Target}, d.Interval > 0
 }
-
-// Config returns configuration space, which is read-only.
-func (d *Dump) Config() device.Config { return configSpace(d.ConfigSpace) }
-
-// Device returns a read-only device that shows the first sample.
-func (d *Dump) Device() device.Device { return &stored{dump: d, target: d.Target} }
 
 func (d *Dump) find(r csr.Register) (*Entry, bool) {
 	d.indexOnce.Do(func() {
@@ -102,9 +96,18 @@ func (s sample) Read(r csr.Register) (uint64, error) {
 		return entry.Second, nil
 	// The first value in place of a missing second would make a busy card look stuck.
 	case !ok || s.second && moves(entry.Definition):
-		return 0, &absentError{s.dump.Map, r}
+		return 0, s.dump.lacks(r)
 	}
 	return entry.Value, nil
+}
+
+// lacks explains a missing register. A dump of a card that never answered
+// behaves as that card did; one that was cut short still has its registers to show.
+func (d *Dump) lacks(r csr.Register) error {
+	if d.Gone && len(d.Registers) == 0 {
+		return fmt.Errorf("read %s: %w: it did not answer when the dump was taken", d.Map.Name(r), bar.ErrGone)
+	}
+	return &absentError{d.Map, r}
 }
 
 // absentError puts off naming the register, since most are only tested for.

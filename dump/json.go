@@ -15,6 +15,7 @@ import (
 
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/csr/chips"
+	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/internal/text"
 )
 
@@ -164,8 +165,8 @@ func (f *document) dump() (*Dump, error) {
 	if f.Partial && d.Partial == "" {
 		d.Partial = "the file is marked partial"
 	}
-	if d.ConfigSpace, err = hex.DecodeString(strings.Join(f.Config, "")); err != nil || len(d.ConfigSpace) > configSpaceSize {
-		return nil, fmt.Errorf(`the dump is damaged: "config" is not at most %d bytes in hex`, configSpaceSize)
+	if d.ConfigSpace, err = hex.DecodeString(strings.Join(f.Config, "")); err != nil || len(d.ConfigSpace) > device.ConfigSize {
+		return nil, fmt.Errorf(`the dump is damaged: "config" is not at most %d bytes in hex`, device.ConfigSize)
 	}
 	for _, skip := range f.Skipped {
 		d.Skipped = append(d.Skipped, Skip{text.Printable(skip.Name), text.Printable(skip.Reason)})

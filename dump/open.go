@@ -105,7 +105,7 @@ func openText(path string, data []byte, chip *csr.Map) (device.Device, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &stored{dump: d, target: path}, nil
+		return &stored{sample: sample{dump: d}, target: path}, nil
 	}
 	rows, err := parseMemtool(data, chip)
 	if errors.Is(err, errNoRows) && bytes.Contains(data, []byte(`"`+formatName+`"`)) {

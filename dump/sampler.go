@@ -9,6 +9,7 @@ import (
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/internal/look"
 )
 
 // largestBatch bounds the time between two looks at the context.
@@ -128,7 +129,7 @@ func (s *sampler) sift(safe, wanted []span) (_, undecided []span) {
 			return last.value, last.err
 		}
 		for element := range run.elements() {
-			switch reason, err := element.Unsafe(condition, s.info.Driver != ""); {
+			switch reason, err := element.Unsafe(condition, look.Shared(s.info)); {
 			case err == nil && reason == "":
 				safe = extend(safe, element)
 			case err == nil:

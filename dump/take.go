@@ -18,8 +18,6 @@ import (
 // DefaultInterval is the time between samples unless Options gives another.
 const DefaultInterval = 100 * time.Millisecond
 
-const configSpaceSize = 4096
-
 // Options says what Take reads. The zero value takes a whole dump.
 type Options struct {
 	// Patterns narrows the dump (see [csr.Map.Select]). Unsafe registers are
@@ -45,7 +43,7 @@ func Take(ctx context.Context, dev device.Device, options Options) (*Dump, error
 	if err != nil {
 		return nil, err
 	}
-	if file, ok := device.As[*stored](dev); ok {
+	if file, ok := device.As[*stored](dev); ok && !file.second {
 		return file.dump.narrow(registers.Map(), wanted), nil
 	}
 	d := &Dump{
@@ -62,7 +60,7 @@ func Take(ctx context.Context, dev device.Device, options Options) (*Dump, error
 
 func (d *Dump) fill(ctx context.Context, dev device.Device, wanted choice, options Options) error {
 	// Configuration space goes first, since it may still say why the BAR does not answer.
-	config := make([]byte, configSpaceSize)
+	config := make([]byte, device.ConfigSize)
 	n, configErr := dev.Config().ReadAt(config, 0)
 	d.ConfigSpace = config[:n]
 	if configErr != nil && !errors.Is(configErr, io.EOF) {
