@@ -17,14 +17,20 @@ import (
 // Machine is a folder that stands for a machine's root.
 type Machine struct {
 	Root string
-	t    testing.TB
+	t    Failer
+}
+
+// Failer ends the test when the machine cannot be built.
+type Failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
 }
 
 // New returns a machine with no PCI device.
 func New(t testing.TB) *Machine { return In(t, t.TempDir()) }
 
 // In returns the machine in a folder, and makes that if need be.
-func In(t testing.TB, root string) *Machine {
+func In(t Failer, root string) *Machine {
 	m := &Machine{root, t}
 	m.check(os.MkdirAll(m.Path("sys/bus/pci/devices"), 0o755))
 	return m
@@ -113,6 +119,6 @@ func (m *Machine) Remove(name string) { m.check(os.RemoveAll(m.Path(name))) }
 func (m *Machine) check(err error) {
 	m.t.Helper()
 	if err != nil {
-		m.t.Fatal(err)
+		m.t.Fatalf("fake host: %v", err)
 	}
 }
