@@ -29,3 +29,9 @@ func (o Optional[T]) MarshalJSON() ([]byte, error) {
 	}
 	return json.Marshal(o.Value)
 }
+
+// UnmarshalJSON undoes MarshalJSON.
+func (o *Optional[T]) UnmarshalJSON(data []byte) error {
+	*o = Optional[T]{Known: string(data) != "null"}
+	return json.Unmarshal(data, &o.Value)
+}

@@ -1,11 +1,15 @@
 package rcvctxt
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/csr/qib6120"
+	"github.com/hfi/hfi/csr/qib7220"
+	"github.com/hfi/hfi/csr/qib7322"
 	"github.com/hfi/hfi/internal/look"
 )
 
@@ -38,10 +42,19 @@ func (s Status) State() string {
 	return "packets wait for the host"
 }
 
+// MarshalJSON adds the State.
+func (s Status) MarshalJSON() ([]byte, error) {
+	type fields Status
+	return json.Marshal(struct {
+		fields
+		State string `json:"state"`
+	}{fields(s), s.State()})
+}
+
 // measure works out Queued, unless the registers disagree with each other.
 func (s *Status) measure(entryWords bar.Optional[int]) {
-	words := s.Entries.Value * entryWords.Value
-	if s.Head.Known && s.Tail.Known && s.Entries.Known && entryWords.Known && max(s.Head.Value, s.Tail.Value) < words {
+	words := s.Entries.Value * entryWords.Value // 0 if either is absent
+	if s.Head.Known && s.Tail.Known && max(s.Head.Value, s.Tail.Value) < words {
 		s.Queued = bar.Known((s.Tail.Value - s.Head.Value + words) % words / entryWords.Value)
 	}
 }
@@ -54,11 +67,17 @@ type family interface {
 }
 
 func familyOf(r bar.Reader) (family, error) {
-	chip := r.Map().Chip
-	if chip == hfi1.Map.Chip {
+	switch r.Map().Chip {
+	case hfi1.Map.Chip:
 		return hfi1Family{}, nil
+	case qib7322.Map.Chip:
+		return family7322, nil
+	case qib7220.Map.Chip:
+		return family7220, nil
+	case qib6120.Map.Chip:
+		return family6120, nil
 	}
-	return nil, fmt.Errorf("the receive contexts of a %s: %w", chip, errors.ErrUnsupported)
+	return nil, fmt.Errorf("the receive contexts of a %s: %w", r.Map().Chip, errors.ErrUnsupported)
 }
 
 // ReadStatus reads the state of one receive context.
@@ -76,8 +95,9 @@ func ReadStatus(r bar.Reader, number int) (Status, error) {
 	return status, l.Err()
 }
 
-// ReadAll reads the contexts that are enabled or have overflowed. If the target
-// has no trace of any context, the error wraps [bar.ErrAbsent].
+// ReadAll reads the contexts that are enabled or have overflowed, and those whose
+// queue has moved where the target cannot say. If it has no trace of any context,
+// the error wraps [bar.ErrAbsent].
 func ReadAll(r bar.Reader) ([]Status, error) {
 	chip, err := familyOf(r)
 	if err != nil {
@@ -87,8 +107,11 @@ func ReadAll(r bar.Reader) ([]Status, error) {
 	for n := range chip.count(l) {
 		status := chip.readUse(l, n)
 		seen = seen || status.Enabled.Known
-		if status.Enabled.Value || status.Overflows.Value != 0 {
+		inUse := status.Enabled.Value || status.Overflows.Value != 0
+		if inUse || !status.Enabled.Known {
 			chip.readQueue(l, &status)
+		}
+		if inUse || status.Head.Value != 0 || status.Tail.Value != 0 {
 			all = append(all, status)
 		}
 	}

@@ -189,7 +189,7 @@ func (c *Context) await(ctx context.Context, blocks int) error {
 		if err == nil && state == running && c.room >= blocks {
 			return nil
 		}
-		if state != running || c.room != room {
+		if c.room != room {
 			moved, room = now, c.room
 		}
 		if err == nil && state == running && backoff.Sleeping() && c.owed() < c.config.Threshold {

@@ -1,6 +1,7 @@
 package sendctxt
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -45,6 +46,15 @@ func (s Status) State() string {
 		return "not available"
 	}
 	return "idle"
+}
+
+// MarshalJSON adds the State.
+func (s Status) MarshalJSON() ([]byte, error) {
+	type fields Status
+	return json.Marshal(struct {
+		fields
+		State string `json:"state"`
+	}{fields(s), s.State()})
 }
 
 // ReadStatus reads the state of one of an hfi1's send contexts.

@@ -1,0 +1,66 @@
+package sendctxt
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr/qib7322"
+	"github.com/hfi/hfi/internal/look"
+)
+
+// A 7322 has two bits for each send buffer, of which the upper means busy, and
+// one more buffer for each port's VL15 (Linux qib/qib_common.h,
+// QLOGIC_IB_SENDPIOAVAIL_BUSY_SHIFT; qib/qib_iba7322.c, NUM_VL15_BUFS).
+const (
+	buffersPerRegister = 32
+	bufferBusy         = 0b10
+	vl15Buffers        = 2
+)
+
+// Buffers is one kind of a qib7322's send buffers, which that chip has in place
+// of contexts and credits. Each holds one packet.
+type Buffers struct {
+	Kind  string            `json:"kind"`  // small, large or vl15
+	First int               `json:"first"` // the number of the first
+	Count int               `json:"count"`
+	Free  bar.Optional[int] `json:"free"`
+	Busy  []int             `json:"busy"` // their numbers; nil if Free is absent
+}
+
+// ReadBuffers reads which of a qib7322's send buffers are free. The older qib
+// chips tell that only to their driver's memory.
+func ReadBuffers(r bar.Reader) ([]Buffers, error) {
+	if chip := r.Map().Chip; chip != qib7322.Map.Chip {
+		return nil, fmt.Errorf("a %s has no register that shows free send buffers: %w", chip, errors.ErrUnsupported)
+	}
+	counts, err := r.Read(qib7322.SendBufCnt)
+	if err != nil {
+		return nil, err
+	}
+	small, large := int(qib7322.SendBufCntNumSmallBuffers.Get(counts)), int(qib7322.SendBufCntNumLargeBuffers.Get(counts))
+	l := look.At(r)
+	states := make([]look.Value, qib7322.SendBufAvail0.Len())
+	for i := range states {
+		states[i] = l.Read(qib7322.SendBufAvail0.At(i))
+	}
+	kinds := []Buffers{{Kind: "small", Count: small}, {Kind: "large", First: small, Count: large}, {Kind: "vl15", First: small + large, Count: vl15Buffers}}
+	for i := range kinds {
+		kinds[i].tally(states)
+	}
+	return kinds, l.Err()
+}
+
+func (b *Buffers) tally(states []look.Value) {
+	busy := []int{}
+	for n := b.First; n < b.First+b.Count; n++ {
+		i := n / buffersPerRegister
+		if i >= len(states) || !states[i].Known {
+			return
+		}
+		if states[i].Value>>(n%buffersPerRegister*2)&bufferBusy != 0 {
+			busy = append(busy, n)
+		}
+	}
+	b.Free, b.Busy = bar.Known(b.Count-len(busy)), busy
+}
