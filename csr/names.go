@@ -60,9 +60,12 @@ func suggest(miss string, candidates []string) string {
 	tolerance := max(2, len(miss)/5)
 	var near []scored
 	for _, name := range candidates {
-		folded := fold(strings.ReplaceAll(name, ".", ""))
-		distance := levenshtein.ComputeDistance(miss, folded)
-		if distance <= tolerance || len(miss) > 3 && !strings.Contains(name, ".") && strings.Contains(folded, miss) {
+		register, field, isField := strings.Cut(fold(name), ".")
+		distance := levenshtein.ComputeDistance(miss, register+field)
+		if isField && field == miss {
+			distance = 1
+		}
+		if distance <= tolerance || len(miss) > 3 && !isField && strings.Contains(register, miss) {
 			near = append(near, scored{name, distance})
 		}
 	}

@@ -128,7 +128,26 @@ func (r *Register) MergeFields(owner csr.Register, had []csr.FieldDefinition) ([
 		}
 		fields[i].Field = csr.NewField(owner, shift, width)
 	}
-	return fields, problems
+	return trimReserved(fields), problems
+}
+
+// trimReserved takes from each reserved field the low bits that a real one has,
+// as on the 6120's interrupt registers.
+func trimReserved(fields []csr.FieldDefinition) []csr.FieldDefinition {
+	var taken uint64
+	for _, f := range fields {
+		if !IsReserved(f.Name) {
+			taken |= f.Field.Mask()
+		}
+	}
+	for i := range fields {
+		f := &fields[i].Field
+		for IsReserved(fields[i].Name) && f.Width() > 1 && taken>>f.Shift()&1 != 0 {
+			*f = csr.NewField(f.Register(), f.Shift()+1, f.Width()-1)
+		}
+	}
+	SortFields(fields)
+	return fields
 }
 
 // SortFields puts fields in order from bit 0 upwards.

@@ -82,7 +82,7 @@ func (b *builder) take(sheet *regdef.Sheet) {
 		case matches(b.facts.aliases, r.Name):
 			b.Aliases = append(b.Aliases, csr.Alias{Name: r.Name, Register: register})
 		default:
-			d := csr.Definition{Name: r.Name, Block: r.Base, Register: register, Count: 1, Fields: trimReserved(fields)}
+			d := csr.Definition{Name: r.Name, Block: r.Base, Register: register, Count: 1, Fields: fields}
 			if r.Reset != nil {
 				d.Reset = *r.Reset
 			}
@@ -93,25 +93,6 @@ func (b *builder) take(sheet *regdef.Sheet) {
 	for _, p := range problems {
 		b.fail("line %d: %s", p.Line, p.Message)
 	}
-}
-
-// trimReserved takes from each reserved field the low bits that a real one has,
-// as on the 6120's interrupt registers.
-func trimReserved(fields []csr.FieldDefinition) []csr.FieldDefinition {
-	var taken uint64
-	for _, f := range fields {
-		if !regdef.IsReserved(f.Name) {
-			taken |= f.Field.Mask()
-		}
-	}
-	for i := range fields {
-		f := &fields[i].Field
-		for regdef.IsReserved(fields[i].Name) && f.Width() > 1 && taken>>f.Shift()&1 != 0 {
-			*f = csr.NewField(f.Register(), f.Shift()+1, f.Width()-1)
-		}
-	}
-	regdef.SortFields(fields)
-	return fields
 }
 
 // addSecondPort gives each register of port 0's page its twin, where the header does not.

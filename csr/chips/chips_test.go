@@ -1,0 +1,43 @@
+package chips_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/csr/chips"
+)
+
+func TestEveryNameAndOffsetLeadsToItsRegister(t *testing.T) {
+	for _, m := range chips.All() {
+		for i := range m.Registers {
+			d := &m.Registers[i]
+			for _, element := range []csr.Element{{Definition: d}, {Definition: d, Index: d.Count - 1}} {
+				if found, _ := m.Lookup(element.Register().Offset()); found != element {
+					t.Errorf("%s: the offset of %v leads to %v", m.Chip, element, found)
+				}
+				if selected, err := m.Select(element.String()); err != nil || len(selected) != 1 || selected[0].Element != element {
+					t.Errorf("%s: the name %v leads to %v, %v", m.Chip, element, selected, err)
+				}
+			}
+			for j := range d.Fields {
+				if field, err := d.Field(d.Fields[j].Name); field != &d.Fields[j] {
+					t.Errorf("%s: the name %s.%s leads to %v, %v", m.Chip, d.Name, d.Fields[j].Name, field, err)
+				}
+			}
+		}
+	}
+}
+
+func TestUnknownChipListsTheOthers(t *testing.T) {
+	if _, err := chips.ByName("qib"); err == nil || !strings.Contains(err.Error(), "hfi1, qib7322, qib7220, qib6120") {
+		t.Error(err)
+	}
+}
+
+func ExampleByPCIID() {
+	m, ok := chips.ByPCIID(csr.PCIID{Vendor: 0x1077, Device: 0x7322})
+	fmt.Println(m.Chip, ok)
+	// Output: qib7322 true
+}
