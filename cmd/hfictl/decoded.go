@@ -27,6 +27,7 @@ type decodedValue struct {
 	States      map[string]string      `json:"states,omitempty"`
 	UnknownBits hex                    `json:"unknown_bits"`
 	Missing     string                 `json:"missing,omitempty"`
+	SecondWord  *decodedValue          `json:"second_word,omitempty"`
 
 	definition *csr.Definition
 	shown      []csr.FieldValue
