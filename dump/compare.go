@@ -41,6 +41,9 @@ func (d Difference) Fields() (changes []FieldChange, unknownBits uint64) {
 
 // Compare returns every register whose first samples differ, or that only one
 // of the dumps holds. The dumps must be of one kind of chip.
+//
+// Differences in the PCIe link, its payload sizes and AER errors come first, as
+// registers such as PCI_EXP_LNKSTA that have no offset in the BAR.
 func Compare(a, b *Dump) ([]Difference, error) {
 	if a.Map.Chip != b.Map.Chip {
 		return nil, fmt.Errorf("cannot compare different chips: the first is %s and the second %s", a.Map.Chip, b.Map.Chip)
@@ -60,5 +63,5 @@ func Compare(a, b *Dump) ([]Difference, error) {
 		}
 	}
 	slices.SortFunc(differences, func(x, y Difference) int { return byDefinition(x.Element, y.Element) })
-	return differences, nil
+	return append(compareConfig(a.ConfigSpace, b.ConfigSpace), differences...), nil
 }

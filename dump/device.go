@@ -9,6 +9,14 @@ import (
 	"github.com/hfi/hfi/device"
 )
 
+// Stored returns the dump that dev shows, if it was opened from one.
+func Stored(dev device.Device) (*Dump, bool) {
+	if file, ok := device.As[*stored](dev); ok && !file.second {
+		return file.dump, true
+	}
+	return nil, false
+}
+
 // stored is a Dump as a device.
 type stored struct {
 	device.Passive

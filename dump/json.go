@@ -106,10 +106,7 @@ func writeList[T any](out *bufio.Writer, key string, items []T, appendItem func(
 
 // appendEntry escapes nothing: a name is a C identifier, in a header and in a file alike.
 func appendEntry(line []byte, entry Entry) []byte {
-	line = append(append(line, `{"name":"`...), entry.Definition.Name...)
-	if entry.Definition.IsArray() {
-		line = append(strconv.AppendInt(append(line, '['), int64(entry.Index), 10), ']')
-	}
+	line = appendName(append(line, `{"name":"`...), entry.Element)
 	line = appendHex(append(line, `","offset":"`...), uint64(entry.Register().Offset()))
 	line = appendHex(append(line, `","value":"`...), entry.Value)
 	if entry.Resampled {

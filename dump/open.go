@@ -108,6 +108,9 @@ func openText(path string, data []byte, chip *csr.Map) (device.Device, error) {
 		return &stored{sample: sample{dump: d}, target: path}, nil
 	}
 	rows, err := parseMemtool(data, chip)
+	if errors.Is(err, errNoRows) && bytes.Contains(data, []byte(textTitle)) {
+		err = errors.New("it is the table that hfictl dump prints for people; only what -o FILE or --json writes can be opened")
+	}
 	if errors.Is(err, errNoRows) && bytes.Contains(data, []byte(`"`+formatName+`"`)) {
 		err = errors.New("there is other text before the dump; delete all that comes before its first {")
 	}

@@ -43,8 +43,8 @@ func Take(ctx context.Context, dev device.Device, options Options) (*Dump, error
 	if err != nil {
 		return nil, err
 	}
-	if file, ok := device.As[*stored](dev); ok && !file.second {
-		return file.dump.narrow(registers.Map(), wanted), nil
+	if file, ok := Stored(dev); ok {
+		return file.narrow(registers.Map(), wanted), nil
 	}
 	d := &Dump{
 		Map: registers.Map(), Target: info.Target, Address: info.Address, Driver: info.Driver,

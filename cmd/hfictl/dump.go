@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/dump"
+)
+
+func init() { looking.add(newDumpCommand) }
+
+func newDumpCommand(a *app) *cobra.Command {
+	var (
+		options dump.Options
+		output  string
+	)
+	cmd := &cobra.Command{
+		Use:   "dump [PATTERN...]",
+		Short: "Read every register that is safe to read, and show or save them",
+		Long: `Reads each register that is safe to read now, never one that is not, and lists
+what it skipped and why. Credits, queues and counters are sampled again after
+--interval, so that stuck can be told from busy. Registers that --regs adds are
+read only when named, without a glob.
+
+With -o the dump is saved, whole or not at all, and every command that looks takes
+the file as its target. If the card vanishes, what was read until then is saved,
+marked partial, and the exit status is 2.`,
+		Example: `  hfictl -d sim:credit-stall dump -o stuck.json
+  hfictl -d stuck.json credits
+  hfictl -d sim dump 'SEND_CM_*' 'RCV_HDR_HEAD[0-3]'`,
+		ValidArgsFunction: a.completeRegisters,
+		RunE: func(cmd *cobra.Command, patterns []string) error {
+			if options.Interval < 0 {
+				return errors.New("--interval cannot be negative; 0 takes one sample")
+			}
+			if output == "-" {
+				output, a.json = "", true
+			}
+			if err := a.checkOutput(output); err != nil {
+				return err
+			}
+			dev, err := a.look()
+			if err != nil {
+				return err
+			}
+			options.Patterns, options.OneSample = patterns, options.Interval == 0
+			d, cut := dump.Take(cmd.Context(), dev, options)
+			// That a card is gone is worth a file. An interrupted or refused look must not cost the old one.
+			if cut != nil && (d == nil || cmd.Context().Err() != nil || len(d.Registers) == 0 && !d.Gone) {
+				return cut
+			}
+			return errors.Join(cut, a.printDump(d, output))
+		},
+	}
+	cmd.Flags().StringVarP(&output, "output", "o", "", "save the dump in `FILE`, as JSON")
+	cmd.Flags().DurationVar(&options.Interval, "interval", dump.DefaultInterval, "the time between the two samples; 0 takes only one")
+	return cmd
+}
+
+func (a *app) printDump(d *dump.Dump, output string) error {
+	if output != "" {
+		if err := d.Save(output); err != nil {
+			return err
+		}
+	}
+	switch {
+	case a.json:
+		return d.WriteJSON(a.stdout)
+	case output == "":
+		return d.WriteText(a.stdout)
+	case d.Partial != "":
+		a.note("saved a partial dump of %d registers in %s", len(d.Registers), output)
+	default:
+		a.note("saved %d registers in %s, which also lists what was skipped", len(d.Registers), output)
+	}
+	return nil
+}
+
+// checkOutput refuses an output file that the command also reads or traces to.
+func (a *app) checkOutput(path string) error {
+	if path != "" && path == a.trace {
+		return fmt.Errorf("-o and --trace both name %s; give each a file", path)
+	}
+	inputs := append([]string{a.deviceTarget(), a.trace}, a.headers...)
+	if a.held != nil {
+		inputs = append(inputs, a.held.Info().Target)
+	}
+	for _, input := range inputs {
+		if sameRegularFile(path, input) {
+			return fmt.Errorf("-o would overwrite %s, which this command uses; name another file", input)
+		}
+	}
+	return nil
+}
+
+func sameRegularFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && first.Mode().IsRegular() && os.SameFile(first, second)
+}
