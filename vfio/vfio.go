@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +38,7 @@ func Open(name string) (device.Device, error) {
 	}
 	c := &card{Card: found, machine: machine}
 	c.memory = device.NewMemory(c, device.HolderBase)
-	for _, step := range []func() error{c.openContainer, c.joinGroup, c.openDevice, c.mapRegions} {
+	for _, step := range []func() error{c.openContainer, c.openGroup, c.joinGroup, c.openDevice, c.mapRegions} {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("drive %s: %w", found.Address, err), c.Close())
 		}
@@ -79,7 +80,7 @@ func Check(c host.Card) error {
 }
 
 func (c *card) openContainer() (err error) {
-	if c.container, err = os.OpenFile(c.machine.Path("/dev/vfio/vfio"), os.O_RDWR, 0); err != nil {
+	if c.container, err = openNode(c.machine.Path("/dev/vfio/vfio")); err != nil {
 		return c.explain(openContainer, err)
 	}
 	version, err := ioctlValue(c.container, abi.GetAPIVersion, 0)
@@ -95,10 +96,20 @@ func (c *card) openContainer() (err error) {
 	return c.explain(queryContainer, err)
 }
 
-func (c *card) joinGroup() (err error) {
-	if c.group, err = os.OpenFile(c.machine.Path("/dev/vfio/"+c.IOMMUGroup), os.O_RDWR, 0); err != nil {
-		return c.explain(openGroup, err)
+// releaseTime is how long a process that was just killed may keep its group,
+// while the kernel resets the card for it.
+const releaseTime = 2 * time.Second
+
+func (c *card) openGroup() (err error) {
+	for deadline := time.Now().Add(releaseTime); ; time.Sleep(50 * time.Millisecond) {
+		c.group, err = openNode(c.machine.Path("/dev/vfio/" + c.IOMMUGroup))
+		if !errors.Is(err, unix.EBUSY) || time.Now().After(deadline) {
+			return c.explain(openGroup, err)
+		}
 	}
+}
+
+func (c *card) joinGroup() error {
 	status := abi.GroupStatus{Argsz: abi.Size[abi.GroupStatus]()}
 	if _, err := ioctl(c.group, abi.GroupGetStatus, &status); err != nil {
 		return c.explain(attachGroup, err)
@@ -109,7 +120,7 @@ func (c *card) joinGroup() (err error) {
 	if _, err := ioctl(c.group, abi.GroupSetContainer, new(int32(c.container.Fd()))); err != nil {
 		return c.explain(attachGroup, err)
 	}
-	_, err = ioctlValue(c.container, abi.SetIOMMU, abi.Type1v2IOMMU)
+	_, err := ioctlValue(c.container, abi.SetIOMMU, abi.Type1v2IOMMU)
 	return c.explain(setIOMMU, err)
 }
 

@@ -14,6 +14,9 @@ import (
 	"github.com/hfi/hfi/vfio/internal/abi"
 )
 
+// accessByMmap is a flag of DMA_MAP that asks for what a descriptor implies anyway.
+const accessByMmap = 1 << 2
+
 // loans is the memory that a driver has lent to the device.
 type loans struct {
 	open []loan // in order of address
@@ -35,6 +38,12 @@ func (c *session) mapDMA(body []byte, fds []int) error {
 	request, _, ok := abi.Cut[abi.DMAMap](body)
 	if !ok || len(fds) > 1 || request.Size == 0 || request.Size > math.MaxInt || request.Size > math.MaxUint64-request.IOVA {
 		return errMalformed
+	}
+	switch mode := request.Flags &^ (abi.DMARead | abi.DMAWrite); {
+	case mode != 0 && len(fds) == 0:
+		return errMalformed
+	case mode != 0 && mode != accessByMmap:
+		return fmt.Errorf("DMA_MAP with flags %#x: %w", request.Flags, errors.ErrUnsupported)
 	}
 	l := &c.memory
 	added := loan{Span: Span{device.IOVA(request.IOVA), device.IOVA(request.IOVA + request.Size)}}

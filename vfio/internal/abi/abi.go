@@ -20,7 +20,6 @@ const (
 	GroupGetStatus      = base + 3
 	GroupSetContainer   = base + 4
 	GroupGetDeviceFD    = base + 6
-	DeviceGetInfo       = base + 7
 	DeviceGetRegionInfo = base + 8
 	DeviceGetIRQInfo    = base + 9
 	DeviceSetIRQs       = base + 10
