@@ -58,18 +58,6 @@ func Parse(words []string) (Operation, error) {
 	return op, nil
 }
 
-// ParseAttribute reads an operation's name or short name, or its attribute's number.
-func ParseAttribute(text string) (Attribute, error) {
-	k, ok := kindNamed(text)
-	if n, err := parseNumber(text, 1<<16-1); !ok && err == nil {
-		k, ok = Attribute(n).kind()
-	}
-	if !ok {
-		return 0, fmt.Errorf("%.40q is no operation: use %s", text, kindChoices)
-	}
-	return k.attribute, nil
-}
-
 // Field is one argument of an operation, as Parse reads it.
 type Field struct {
 	Name  string `json:"name"`

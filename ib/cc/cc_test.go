@@ -163,3 +163,48 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestAPayloadIsReadInEachOfItsForms(t *testing.T) {
+	want := cc.Payload{Attribute: cc.CongestionControlTable, Modifier: 8, Data: cc.Data{0: 0xab, 191: 0xcd}}
+	asJSON, _ := json.Marshal(want)
+	digits := "AB" + strings.Repeat("00", 190) + "CD"
+	for _, form := range []string{
+		want.String(), string(asJSON), "\ufeff " + string(asJSON) + "\r\n", "ct 010 0x" + digits, "23 8 " + digits[:64] + "\r\n" + digits[64:],
+	} {
+		if got, err := cc.ReadPayload(strings.NewReader(form)); err != nil || got != want {
+			t.Errorf("%q: got %v, %v", form, got, err)
+		}
+	}
+	for form, cause := range map[string]string{
+		"":                         "give the attribute",
+		"0x13 " + digits:           "is no operation",
+		"CT 10 " + digits[2:]:      "not 382",
+		"CT 4294967296 " + digits:  "is too large",
+		`{"attribute": 23}`:        `no key "payload"`,
+		`{"attribute": 65536}`:     "cannot unmarshal",
+		strings.Repeat(" ", 2<<20): "larger than 1 MiB",
+	} {
+		if _, err := cc.ReadPayload(strings.NewReader(form)); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%.40q: got %v, want %q", form, err, cause)
+		}
+	}
+}
+
+func FuzzReadPayload(f *testing.F) {
+	p := cc.Payload{Attribute: cc.CACongestionSetting, Data: cc.Data{3: 1}}
+	asJSON, _ := json.Marshal(p)
+	f.Add(p.String())
+	f.Add(string(asJSON))
+	f.Fuzz(func(t *testing.T, text string) {
+		p, err := cc.ReadPayload(strings.NewReader(text))
+		if err != nil {
+			return
+		}
+		if _, err := cc.Decode(p); err != nil {
+			return
+		}
+		if again, err := cc.ReadPayload(strings.NewReader(p.String())); err != nil || again != p {
+			t.Errorf("%v reads back as %v, %v", p, again, err)
+		}
+	})
+}

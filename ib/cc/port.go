@@ -1,19 +1,13 @@
 package cc
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"strings"
 	"time"
-
-	"github.com/hfi/hfi/internal/text"
 )
-
-// MaxFileSize is the most bytes that [Port.Load] reads. The largest table takes half.
-const MaxFileSize = 1 << 20
 
 const (
 	timerUnit = 1024 * time.Nanosecond
@@ -69,17 +63,12 @@ func (p *Port) Apply(op Operation) error {
 // Load applies the operations in a text file, one a line, as Parse reads them.
 // Blank lines and what follows a # are skipped.
 func (p *Port) Load(r io.Reader) error {
-	content, err := io.ReadAll(io.LimitReader(text.NewReader(r), MaxFileSize+1))
-	switch {
-	case err != nil:
+	content, err := readText(r)
+	if err != nil {
 		return err
-	case len(content) > MaxFileSize:
-		return errors.New("it is larger than 1 MiB, more than any list of operations needs")
-	case bytes.IndexByte(content, 0) >= 0:
-		return errors.New("it is binary, or UTF-16 without a byte-order mark: save it as UTF-8")
 	}
 	number, applied := 0, false
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content)) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
 		if words := strings.Fields(line); len(words) > 0 {
