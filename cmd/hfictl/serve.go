@@ -65,16 +65,19 @@ func (a *app) hold(ctx context.Context, dev device.Device) error {
 	return h.Serve(ctx)
 }
 
-// listen makes a holder whose warnings are seen even without -v.
 func (a *app) listen(dev device.Device, socket string) (*holder.Holder, error) {
-	log := a.log
-	if !a.verbose {
-		encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-		log = zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(a.stderr)), zap.InfoLevel))
-	}
-	h, err := holder.Listen(dev, holder.Options{Socket: socket, Log: log})
+	h, err := holder.Listen(dev, holder.Options{Socket: socket, Log: a.serviceLog()})
 	if err == nil {
 		a.atExit(h.Close)
 	}
 	return h, err
+}
+
+// serviceLog is for a command that runs for long, whose news is seen even without -v.
+func (a *app) serviceLog() *zap.Logger {
+	if a.verbose {
+		return a.log
+	}
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(a.stderr)), zap.InfoLevel))
 }
