@@ -16,6 +16,7 @@ import (
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/dump"
+	"github.com/hfi/hfi/internal/watch"
 )
 
 func init() { looking.add(newCountersCommand) }
@@ -229,7 +230,7 @@ func (r counterReport) valueText(count chip.Count) string {
 	}
 	text := fmt.Sprint(count.Value)
 	if r.elapsed > 0 && count.Value > 0 {
-		text += fmt.Sprintf(" (%.4g/s)", float64(count.Value)/r.elapsed.Seconds())
+		text += " (" + watch.Rate(count.Value, r.elapsed) + ")"
 	}
 	if count.Course != chip.CounterRose {
 		text += ", " + string(count.Course)

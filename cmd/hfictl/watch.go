@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/internal/text"
+	"github.com/hfi/hfi/internal/watch"
+	"github.com/hfi/hfi/register"
+)
+
+func init() { looking.add(newWatchCommand) }
+
+func newWatchCommand(a *app) *cobra.Command {
+	var (
+		options            register.Options
+		interval, duration time.Duration
+		count              int
+	)
+	cmd := &cobra.Command{
+		Use:   "watch [REGISTER...]",
+		Short: "Show registers, or the link, credits, queues and counter rates, live",
+		Long: `Samples the device until Ctrl-C: the registers or fields that are named, or else the
+link, counter rates, credits per send context and queue depths.
+
+On a terminal it is a live view, with changes highlighted: q quits, space pauses
+and the arrow keys scroll. Piped, it prints how things stand and then one line per
+change; with --json, a list with one line per change that is closed at the end. Of
+a dump it shows the two samples, and ends.`,
+		Example: `  hfictl -d sim:credit-stall watch
+  hfictl -d sim watch DC_DC8051_STS_CUR_STATE.PORT 'RCV_HDR_HEAD[0-2]' --count 3
+  hfictl -d 03:00.0 watch --interval 10ms '*_ERR_STATUS' | tee changes.log`,
+		ValidArgsFunction: a.completeRegisters,
+		RunE: func(cmd *cobra.Command, patterns []string) error {
+			if interval <= 0 || duration < 0 || count < 0 {
+				return errors.New("--interval must be above 0, and --count and --duration cannot be negative")
+			}
+			dev, err := a.look()
+			if err != nil {
+				return err
+			}
+			source := watch.Overview()
+			if len(patterns) > 0 {
+				source = watch.Registers(options, patterns...)
+			}
+			ctx := cmd.Context()
+			if duration > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, duration)
+				defer cancel()
+			}
+			run := func(ctx context.Context, show func(watch.Frame) error) error {
+				return watch.Run(ctx, dev, source, interval, count, show)
+			}
+			if a.json || !isTerminal(a.stdout) || !isTerminal(a.stdin) {
+				return a.printChanges(ctx, run)
+			}
+			title := fmt.Sprintf("%s (%s), every %v", text.Printable(dev.Info().Target), dev.BAR().Map().Chip, interval)
+			return watch.Show(ctx, title, a.stdin, a.stdout, run)
+		},
+	}
+	cmd.Flags().DurationVar(&interval, "interval", 250*time.Millisecond, "the time between samples")
+	cmd.Flags().IntVar(&count, "count", 0, "end after this many samples")
+	cmd.Flags().DurationVar(&duration, "duration", 0, "end after this time")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "read a register even if that can upset the chip")
+	return cmd
+}
+
+// printChanges writes each change as it is seen, and so cannot go through print.
+func (a *app) printChanges(ctx context.Context, run func(context.Context, func(watch.Frame) error) error) error {
+	var last watch.Frame
+	encoder, lead := json.NewEncoder(a.stdout), "["
+	encoder.SetEscapeHTML(false)
+	err := run(ctx, func(frame watch.Frame) (err error) {
+		for _, change := range watch.Changes(last, frame) {
+			if a.json {
+				fmt.Fprint(a.stdout, lead)
+				lead, err = ",", encoder.Encode(change)
+			} else {
+				_, err = fmt.Fprintln(a.stdout, change)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		last = frame
+		return nil
+	})
+	if a.json && lead == "," {
+		fmt.Fprintln(a.stdout, "]")
+	} else if a.json && err == nil {
+		fmt.Fprintln(a.stdout, "[]")
+	}
+	return err
+}

@@ -1,0 +1,151 @@
+package watch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/rcvctxt"
+	"github.com/hfi/hfi/sendctxt"
+)
+
+// Overview watches the link, counter rates, credits and queues. The Source keeps
+// its last sample, so it serves one Run.
+func Overview() Source {
+	var counters counterRates
+	return func(dev device.Device, at time.Time) ([]Section, error) {
+		var sections []Section
+		for _, part := range []struct {
+			title, empty string
+			read         func(bar.Reader) ([]Item, error)
+		}{
+			{"Link", "", links},
+			{"Counters", "none has moved, and no errors are counted", func(bar.Reader) ([]Item, error) { return counters.sample(dev, at) }},
+			{"Send contexts: credits not yet returned to the host", "none is enabled", sendContexts},
+			{"Send buffers: busy", "", sendBuffers},
+			{"Receive contexts: header queue entries in use", "none is enabled", receiveContexts},
+			{"SDMA engines: descriptors pending", "", engines},
+		} {
+			items, err := part.read(dev.BAR())
+			switch {
+			case errors.Is(err, errors.ErrUnsupported): // another kind of chip has these
+			case errors.Is(err, bar.ErrAbsent):
+				sections = append(sections, Section{Title: part.title, Empty: "not available"})
+			case err != nil:
+				return nil, err
+			default:
+				sections = append(sections, Section{part.title, items, part.empty})
+			}
+		}
+		return sections, nil
+	}
+}
+
+func links(r bar.Reader) ([]Item, error) {
+	return nil, nil
+}
+
+// gauge returns an item for part of a whole, such as "send context 3".
+func gauge(kind string, number int, part, whole bar.Optional[int], state string) Item {
+	item := Item{Name: fmt.Sprint(kind, " ", number), Label: fmt.Sprintf("%3d", number), Value: fmt.Sprintf("%v/%v %s", part, whole, state)}
+	if part.Known && whole.Value > 0 {
+		item.Fill = bar.Known(min(float64(part.Value)/float64(whole.Value), 1))
+	}
+	return item
+}
+
+func sendContexts(r bar.Reader) (items []Item, err error) {
+	contexts, err := sendctxt.ReadAll(r)
+	for _, c := range contexts {
+		state := c.State()
+		if c.Queued.Value > 0 {
+			state += fmt.Sprintf(" (%d)", c.Queued.Value)
+		}
+		item := gauge("send context", c.Context, c.Unreturned, c.Credits, state)
+		item.Alarm = c.Halted.Value
+		items = append(items, item)
+	}
+	return items, err
+}
+
+func sendBuffers(r bar.Reader) (items []Item, err error) {
+	kinds, err := sendctxt.ReadBuffers(r)
+	for _, k := range kinds {
+		item := gauge("", 0, bar.Optional[int]{Value: len(k.Busy), Known: k.Free.Known}, bar.Known(k.Count), "busy")
+		item.Name, item.Label = k.Kind+" send buffers", k.Kind
+		items = append(items, item)
+	}
+	return items, err
+}
+
+func receiveContexts(r bar.Reader) (items []Item, err error) {
+	contexts, err := rcvctxt.ReadAll(r)
+	for _, c := range contexts {
+		item := gauge("receive context", c.Context, c.Queued, c.Entries, c.State())
+		item.Alarm = c.Queued.Value > 0 && c.Queued.Value >= c.Entries.Value-1
+		items = append(items, item)
+	}
+	return items, err
+}
+
+func engines(r bar.Reader) (items []Item, err error) {
+	all, err := chip.ReadSDMA(r)
+	for _, e := range all {
+		item := gauge("SDMA engine", e.Engine, e.Pending, e.Descriptors, e.State())
+		item.Alarm = len(e.Errors) > 0
+		item.Quiet = !item.Alarm && !e.Enabled.Value && e.Pending.Value == 0
+		items = append(items, item)
+	}
+	return items, err
+}
+
+// counterRates shows counters that have moved while watched, and counts of errors.
+type counterRates struct {
+	counters []chip.Counter
+	moved    []bool
+	last     []chip.Count
+	lastTime time.Time
+}
+
+func (c *counterRates) sample(dev device.Device, at time.Time) (items []Item, err error) {
+	if c.counters == nil {
+		c.counters = chip.Counters(dev.BAR().Map())
+		c.moved = make([]bool, len(c.counters))
+	}
+	counts, err := chip.ReadCounters(dev, c.counters)
+	if err != nil {
+		return nil, err
+	}
+	for i, rise := range chip.CountsSince(c.last, counts) {
+		count := counts[i]
+		if count.Unavailable != "" {
+			continue
+		}
+		item := Item{Name: count.Name, Label: cmp.Or(count.LinuxName, count.Name), Value: fmt.Sprint(count.Value), Alarm: count.Error && count.Value > 0}
+		if rise.Unavailable == "" {
+			item.Detail = cmp.Or(string(rise.Course), Rate(rise.Value, at.Sub(c.lastTime)))
+			c.moved[i] = c.moved[i] || rise.Value > 0 || rise.Course != chip.CounterRose
+		}
+		item.Quiet = !c.moved[i] && !item.Alarm
+		items = append(items, item)
+	}
+	if c.last, c.lastTime = counts, at; len(items) == 0 {
+		return nil, bar.ErrAbsent
+	}
+	return items, nil
+}
+
+// Rate returns events a second, as in "1.25M/s".
+func Rate(events uint64, elapsed time.Duration) string {
+	rate, prefix := float64(events)/max(elapsed, 1).Seconds(), ""
+	for _, larger := range []string{"k", "M", "G", "T"} {
+		if rate >= 999.5 {
+			rate, prefix = rate/1000, larger
+		}
+	}
+	return fmt.Sprintf("%.3g%s/s", rate, prefix)
+}

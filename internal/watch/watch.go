@@ -1,0 +1,74 @@
+// Package watch samples a device again and again, and shows what changes.
+package watch
+
+import (
+	"context"
+	"time"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/dump"
+)
+
+// Frame is one sample.
+type Frame struct {
+	Time     time.Time
+	Sections []Section
+}
+
+// Section is a group of like items.
+type Section struct {
+	Title string
+	Items []Item
+	Empty string // what to say if there is no item to show; "" hides the section
+}
+
+// Item is one thing that is watched.
+type Item struct {
+	Name   string // unique in the frame
+	Label  string // a shorter name, within the section
+	Value  string // what is compared
+	Detail string // goes with the value, but its change alone is none
+
+	Fill  bar.Optional[float64] // from 0 to 1, to be drawn as a bar
+	Alarm bool                  // something is wrong
+	Quiet bool                  // not worth showing until it changes
+
+	definition *csr.Definition // of a register with a value
+	raw        uint64
+}
+
+// Source makes the sections of the sample at a given time.
+type Source func(dev device.Device, at time.Time) ([]Section, error)
+
+// Run gives show a frame every interval, until there have been count of them (if
+// that is not 0) or ctx ends. Of a stored dump it gives the samples that it holds.
+func Run(ctx context.Context, dev device.Device, source Source, interval time.Duration, count int, show func(Frame) error) error {
+	sample := func(dev device.Device, at time.Time) error {
+		sections, err := source(dev, at)
+		if err != nil {
+			return err
+		}
+		return show(Frame{at, sections})
+	}
+	if d, ok := dump.Stored(dev); ok {
+		later, ok := d.Later()
+		if err := sample(dev, d.Time); err != nil || !ok || count == 1 {
+			return err
+		}
+		return sample(device.WithBAR(later, bar.WithMap(later.BAR(), dev.BAR().Map())), d.Time.Add(d.Interval))
+	}
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for n := 1; ; n++ {
+		if err := sample(dev, time.Now()); err != nil || n == count {
+			return err
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
