@@ -1,0 +1,293 @@
+package chip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/ib/mtu"
+	"github.com/hfi/hfi/ib/packet"
+	"github.com/hfi/hfi/internal/pcicfg"
+	"github.com/hfi/hfi/rcvctxt"
+	"github.com/hfi/hfi/sendctxt"
+)
+
+// patrol is how often a Card looks at a chip that has not interrupted. A card
+// that is gone sends no interrupt to say so.
+const patrol = 100 * time.Millisecond
+
+// ErrClosed is the error of a Card that has been closed.
+var ErrClosed = errors.New("the card has been closed")
+
+// Events counts what a Card has dealt with.
+type Events struct {
+	Interrupts uint64 `json:"interrupts"`
+	Halts      uint64 `json:"halts"` // of send contexts
+	Freezes    uint64 `json:"freezes"`
+	LinkDowns  uint64 `json:"link_downs"`
+	// Errors is by register and flag, such as SEND_PIO_ERR_STATUS.PIO_CSR_PARITY_ERR.
+	Errors map[string]uint64 `json:"errors"`
+}
+
+// tallies is the part of a driver that other goroutines read.
+type tallies struct {
+	mu     sync.Mutex
+	events Events
+}
+
+func (t *tallies) note(change func(*Events)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.events.Errors == nil {
+		t.events.Errors = map[string]uint64{}
+	}
+	change(&t.events)
+}
+
+// Card is an hfi1 whose link is up, with a goroutine that keeps it working: it
+// answers interrupts, restarts halted send contexts, ends freezes, trains a lost
+// link again and stops a chip that is too hot. Packets that were in the chip at
+// such a moment are lost; senders wait, and then go on. It is safe for concurrent use.
+type Card struct {
+	work sync.Mutex // guards d, but not its tallies and pools
+	d    *driver
+
+	broughtUp bool
+	masks     sources // as they were found
+
+	lid      packet.LID
+	loopback bool
+	rate     int
+	mtuLock  sync.Mutex
+	mtu      mtu.MTU
+
+	life    context.Context
+	end     context.CancelCauseFunc
+	closing chan struct{}
+	stopped chan struct{}
+	close   func() error
+}
+
+// Open returns a Card for traffic. A port that is Active is left as it is,
+// whatever the options say. Any other is brought up as by [Up]; if its link to a
+// neighbour is up already and no loopback is asked for, from step port on. The
+// context covers only that.
+func Open(ctx context.Context, dev device.Device, options Options) (*Card, error) {
+	if err := drivable(dev, "traffic"); err != nil {
+		return nil, err
+	}
+	if _, _, err := options.plan(); err != nil {
+		return nil, err
+	}
+	if err := pcicfg.Enable(dev.Config()); err != nil {
+		return nil, err
+	}
+	links, err := ReadLinks(dev.BAR())
+	if err != nil {
+		return nil, err
+	}
+	link := links[0]
+	c := &Card{broughtUp: link.State != PortActive || !link.Up.Value, closing: make(chan struct{}), stopped: make(chan struct{})}
+	if link.Up.Value && !link.Loopback.Value && options.Loopback == NoLoopback && options.From == "" {
+		options.From = StepPort
+	}
+	c.d = newDriver(dev, options)
+	if c.broughtUp {
+		_, err = c.d.up(ctx)
+	} else {
+		err = c.d.run(ctx, c.d.attach)
+	}
+	if err == nil {
+		err = c.start(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// attach takes over a port that is Active.
+func (d *driver) attach() {
+	d.learn()
+	d.checkHeat()
+	d.link = linkState{}
+	d.adoptLink()
+}
+
+func (c *Card) start(ctx context.Context) error {
+	d := c.d
+	err := d.run(ctx, func() {
+		if d.link.phase != phaseUp || d.read(hfi1.SendCmCreditVl15) == 0 {
+			d.failf("%w, or bring-up stopped before step %s, so the card cannot carry traffic", ErrLinkDown, StepLink)
+		}
+		d.resolveLoopback()
+		c.lid, c.mtu, c.loopback, c.rate = d.lid(), d.mtu(), d.link.loopback != NoLoopback, d.width()*laneRate
+		for i := range c.masks {
+			c.masks[i] = d.read(hfi1.CceIntMask.At(i))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	d.send = sendctxt.NewPool(d.bar, d.dev.DMA(), sendctxt.Options{Supervised: true})
+	d.receive = rcvctxt.NewPool(d.bar, d.dev.DMA())
+
+	wake := make(chan struct{}, 1)
+	err = d.dev.EnableInterrupts(1, func(int) {
+		d.note(func(e *Events) { e.Interrupts++ })
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return err
+	}
+	c.life, c.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	c.close = sync.OnceValue(c.shut)
+	watched := d.watchedSources()
+	err = d.run(ctx, func() {
+		// What is raised by now is of contexts that are not ours. An error of the
+		// whole chip is ours, though it may have no interrupt left to show for it.
+		d.takeRaised(watched)
+		d.setMasks(watched)
+		d.dispatch(errorSources())
+	})
+	if err != nil {
+		c.fault(err)
+		close(c.stopped)
+		return errors.Join(err, c.Close())
+	}
+	go c.supervise(wake, watched)
+	return nil
+}
+
+func (d *driver) setMasks(masks sources) {
+	for i, mask := range masks {
+		d.write(hfi1.CceIntMask.At(i), mask)
+	}
+}
+
+func (c *Card) supervise(wake <-chan struct{}, watched sources) {
+	defer close(c.stopped)
+	ticker := time.NewTicker(patrol)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.closing:
+			return
+		case <-wake:
+		case <-ticker.C:
+		}
+		if c.life.Err() != nil {
+			// The Card has ended, and its error is known, but the chip still needs care.
+			_ = c.do(context.Background(), c.d.checkHeat)
+		} else if err := c.do(c.life, func() { c.d.dispatch(c.d.takeRaised(watched)) }); err != nil {
+			c.fault(err)
+		}
+	}
+}
+
+func (c *Card) fault(err error) {
+	if c.life.Err() == nil && c.d.options.OnFault != nil {
+		c.d.options.OnFault(err)
+	}
+	c.end(err)
+}
+
+func (c *Card) do(ctx context.Context, sequence func()) error {
+	c.work.Lock()
+	defer c.work.Unlock()
+	return c.d.run(ctx, sequence)
+}
+
+// Device returns the device that the Card was opened on.
+func (c *Card) Device() device.Device { return c.d.dev }
+
+// BAR returns the card's registers.
+func (c *Card) BAR() bar.BAR { return c.d.bar }
+
+// Send returns the pool of send contexts. Close closes it.
+func (c *Card) Send() *sendctxt.Pool { return c.d.send }
+
+// Receive returns the pool of receive contexts. Close closes it.
+func (c *Card) Receive() *rcvctxt.Pool { return c.d.receive }
+
+// LID returns the port's address. It is 0 for a port that was left in Init.
+func (c *Card) LID() packet.LID { return c.lid }
+
+// Loopback reports whether the port's packets come back to it.
+func (c *Card) Loopback() bool { return c.loopback }
+
+// Rate returns the speed that the link had at Open, in Mb/s.
+func (c *Card) Rate() int { return c.rate }
+
+// MTU returns the most payload that the data VLs take.
+func (c *Card) MTU() mtu.MTU {
+	c.mtuLock.Lock()
+	defer c.mtuLock.Unlock()
+	return c.mtu
+}
+
+// SetMTU changes the length checks of the data VLs, once their packets have left.
+func (c *Card) SetMTU(ctx context.Context, m mtu.MTU) error {
+	if !m.Valid() {
+		return fmt.Errorf("set the MTU: %d is not one of package mtu's values", uint8(m))
+	}
+	if err := c.Err(); err != nil {
+		return err
+	}
+	return c.do(ctx, func() {
+		if c.d.changeMTU(m); c.d.ok() {
+			c.mtuLock.Lock()
+			defer c.mtuLock.Unlock()
+			c.mtu = m
+		}
+	})
+}
+
+// Events returns the counts since Open.
+func (c *Card) Events() (events Events) {
+	c.d.note(func(e *Events) {
+		events = *e
+		events.Errors = maps.Clone(e.Errors)
+	})
+	return events
+}
+
+// Done is closed when the Card is closed, or can carry no more traffic.
+func (c *Card) Done() <-chan struct{} { return c.life.Done() }
+
+// Err is nil until Done is closed. Then it says why, and may wrap [ErrClosed],
+// [ErrOverheated], [ErrFrozen], [ErrLinkDown], [sendctxt.ErrHalted] or [bar.ErrGone].
+func (c *Card) Err() error { return context.Cause(c.life) }
+
+// Close closes the pools and stops watching the card; the device stays open. The
+// link stays up too, unless Open brought it up on a device that resets when it
+// is closed: then it is taken down in order, so that the neighbour is told.
+func (c *Card) Close() error { return c.close() }
+
+func (c *Card) shut() error {
+	c.end(ErrClosed)
+	close(c.closing)
+	<-c.stopped
+	d := c.d
+	err := errors.Join(d.send.Close(), d.receive.Close())
+	err = errors.Join(err, c.do(context.Background(), func() { d.setMasks(c.masks) }), d.dev.EnableInterrupts(0, nil))
+	if c.broughtUp && d.dev.Info().ResetsOnClose && errors.Is(c.Err(), ErrClosed) {
+		d.send, d.receive, d.options.OnStep = nil, nil, nil
+		_, downErr := d.down(context.Background(), downSteps)
+		err = errors.Join(err, downErr)
+	}
+	// A card that is gone has nothing left to stop, and whoever used it has been told.
+	if errors.Is(err, bar.ErrGone) {
+		return nil
+	}
+	return err
+}

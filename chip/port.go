@@ -1,0 +1,237 @@
+package chip
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/ib/mtu"
+	"github.com/hfi/hfi/ib/packet"
+)
+
+const (
+	dataVLs = 8
+	// Only a fabric manager knows the neighbour's buffers. This much for each VL
+	// holds the largest packet, and all eight with VL15 fit an HFI's 136 KiB.
+	bytesPerVL = 12800
+
+	maxHeader     = 124 // bytes, with the ICRC (Linux: lrh_max_header_bytes)
+	managementMTU = mtu.MTU2048
+
+	// Idle messages, which the two ends send each other below the packet level.
+	idleManagement = 0x003
+	idleArmed      = 0x103
+	idleActive     = 0x203
+
+	armRepeat = 250 * time.Millisecond
+	armSettle = 100 * time.Millisecond
+)
+
+func (d *driver) logical() PortState { return PortState(d.get(hfi1.DccCfgPortConfigLinkState)) }
+func (d *driver) lid() packet.LID    { return packet.LID(d.get(hfi1.DccCfgPortConfig1TargetDlid)) }
+func (d *driver) mtu() mtu.MTU       { return decodeMTU(d.read(hfi1.SendLenCheck0)) }
+
+// decodeMTU reads VL0's length check. The port's own cap never falls below VL15's MTU.
+func decodeMTU(lengthCheck uint64) mtu.MTU {
+	length := hfi1.SendLenCheck0LenVl0.Get(lengthCheck)
+	if length == 0 {
+		return 0
+	}
+	return mtu.Floor(4 * int(length))
+}
+
+// configurePort does what a fabric manager would before it arms the port.
+func (d *driver) configurePort() string {
+	if d.link.loopback != NoLoopback {
+		d.link.lid = cmp.Or(d.link.lid, loopbackLID)
+	}
+	d.link.mtu = cmp.Or(d.link.mtu, mtu.MaxHFI1)
+	credits := uint64(bytesPerVL) / (8 << d.get(hfi1.SendCmGlobalCreditAu))
+	d.grantCredits(credits)
+	d.setLengthChecks(d.link.mtu)
+	d.enableSending()
+	if d.link.lid == 0 {
+		return fmt.Sprintf("MTU %v, %d credits on each of VL0-7; without --lid the port stays in Init", d.link.mtu, credits)
+	}
+	d.setLID(d.link.lid)
+	return fmt.Sprintf("LID %d, MTU %v, %d credits on each of VL0-7", d.link.lid, d.link.mtu, credits)
+}
+
+func (d *driver) enableSending() {
+	control := hfi1.SendCtrlUnsupportedVl.Set(d.read(hfi1.SendCtrl), 0)
+	d.write(hfi1.SendCtrl, control|hfi1.SendCtrlSendEnable.Mask())
+}
+
+// setPartitionKeys loads Linux's default table: the default partition, limited
+// management and, where the neighbour allows it, full management.
+func (d *driver) setPartitionKeys(mayManage bool) {
+	keys := uint64(0x7fff)<<16 | 0x8001
+	if mayManage {
+		keys |= 0xffff << 32
+	}
+	for i := range hfi1.RcvPartitionKey.Len() {
+		d.write(hfi1.RcvPartitionKey.At(i), keys)
+		keys = 0
+	}
+	d.set(hfi1.RcvCtrlRcvPartitionKeyEnable, 1)
+}
+
+// setLID sets the address that the port receives at and may send from (Linux: set_lidlmc).
+func (d *driver) setLID(lid packet.LID) {
+	config := hfi1.DccCfgPortConfig1TargetDlid.Set(d.read(hfi1.DccCfgPortConfig1), uint64(lid))
+	d.write(hfi1.DccCfgPortConfig1, config|hfi1.DccCfgPortConfig1DlidMask.Mask())
+	check := hfi1.SendCtxtCheckSlidMask.Mask() | hfi1.SendCtxtCheckSlidValue.Bits(uint64(lid))
+	d.fill(hfi1.SendCtxtCheckSlid, d.sendContexts, check)
+	d.fill(hfi1.SendDmaCheckSlid, d.engines, check)
+}
+
+// setLengthChecks sets the MTU of every data VL (Linux: set_send_length).
+func (d *driver) setLengthChecks(m mtu.MTU) {
+	length := func(m mtu.MTU) uint64 { return uint64(m.Bytes()+maxHeader) / 4 }
+	var four uint64
+	for vl := range 4 {
+		four |= length(m) << (vl * hfi1.SendLenCheck0LenVl1.Shift())
+	}
+	d.write(hfi1.SendLenCheck0, four)
+	d.write(hfi1.SendLenCheck1, four|hfi1.SendLenCheck1LenVl15.Bits(length(managementMTU)))
+	d.set(hfi1.DccCfgPortConfigMtuCap, uint64(max(m, managementMTU)))
+}
+
+// changeMTU empties the data VLs first, where a packet that has become too long
+// would stick (Linux: set_mtu).
+func (d *driver) changeMTU(m mtu.MTU) {
+	if !d.aStep() {
+		forbidden := d.get(hfi1.SendCtrlUnsupportedVl)
+		d.set(hfi1.SendCtrlUnsupportedVl, hfi1.SendCtrlUnsupportedVl.Max())
+		defer d.always(func() { d.set(hfi1.SendCtrlUnsupportedVl, forbidden) })
+		d.drain()
+	}
+	if d.setLengthChecks(m); d.ok() {
+		d.link.mtu = m
+	}
+}
+
+// setCreditUnits fills a table of what each code in a credit return stands for.
+func (d *driver) setCreditUnits(low, high csr.Register, vcu uint64) {
+	unit := uint64(1) << vcu
+	d.write(low, 1<<16|2*unit<<32|4*unit<<48)
+	d.write(high, 8*unit|16*unit<<16|32*unit<<32|64*unit<<48)
+}
+
+// acceptCredits counts credits as the neighbour's offer says. This chip cannot
+// count in units of 8 bytes; its own offer told the neighbour to use 16 then.
+func (d *driver) acceptCredits(offer uint64) {
+	d.set(hfi1.SendCmGlobalCreditAu, max(fabricVAU.Get(offer), 1))
+	d.setCreditUnits(hfi1.SendCmRemoteAuTable0To3, hfi1.SendCmRemoteAuTable4To7, fabricVCU.Get(offer))
+}
+
+func (d *driver) setVL15Credits(credits uint64) {
+	global := hfi1.SendCmGlobalCreditSharedLimit.Set(d.read(hfi1.SendCmGlobalCredit), 0)
+	d.write(hfi1.SendCmGlobalCredit, hfi1.SendCmGlobalCreditTotalCreditLimit.Set(global, credits))
+	d.write(hfi1.SendCmCreditVl15, hfi1.SendCmCreditVlDedicatedLimitVl.Bits(credits))
+}
+
+// grantCredits gives each data VL credits of its own, and none shared. On a live
+// link, limits must fall and settle before others rise (Linux: set_buffer_control).
+func (d *driver) grantCredits(each uint64) {
+	dedicated, total := hfi1.SendCmCreditVlDedicatedLimitVl, hfi1.SendCmGlobalCreditTotalCreditLimit
+	limit := func(most func(own uint64) uint64) {
+		for vl := range dataVLs {
+			register := hfi1.SendCmCreditVl.At(vl)
+			d.write(register, dedicated.Bits(most(dedicated.Get(d.read(register)))))
+		}
+	}
+	settle := func() {
+		returning := uint64(1<<dataVLs-1) << hfi1.SendCmCreditUsedStatusVl0ReturnCreditStatus.Shift()
+		d.waitBits(hfi1.SendCmCreditUsedStatus, returning, 0, 5*time.Second, "the link has lost credits; train it again")
+	}
+	sum := dataVLs*each + dedicated.Get(d.read(hfi1.SendCmCreditVl15))
+
+	d.set(total, max(sum, d.get(total)))
+	d.set(hfi1.SendCmGlobalCreditSharedLimit, 0)
+	limit(func(own uint64) uint64 { return own })
+	settle()
+	limit(func(own uint64) uint64 { return min(own, each) })
+	settle()
+	limit(func(uint64) uint64 { return each })
+	d.set(total, sum)
+}
+
+// dropCredits forgets the last link's credits (Linux: reset_link_credits).
+func (d *driver) dropCredits() {
+	d.fill(hfi1.SendCmCreditVl, dataVLs, 0)
+	d.write(hfi1.SendCmCreditVl15, 0)
+	d.write(hfi1.SendCmGlobalCredit, 0)
+	d.set(hfi1.SendCtrlCmReset, 1)
+	d.wait(hfi1.SendCtrlCmReset, 0, stateTimeout, "the credit logic does not reset; reset the card")
+}
+
+func (d *driver) enter(state PortState) {
+	d.set(hfi1.DccCfgPortConfigLinkState, uint64(state))
+	d.wait(hfi1.DccCfgPortConfigLinkState, uint64(state), stateTimeout, "the port does not change state; the link may have gone down, see hfictl link")
+}
+
+func (d *driver) arm() string {
+	if d.logical() == PortActive {
+		return "Active already"
+	}
+	if d.link.lid = cmp.Or(d.link.lid, loopbackLID); d.lid() != d.link.lid {
+		d.setLID(d.link.lid)
+	}
+	d.enter(PortArmed)
+	d.sayArmed()
+	return "the neighbour has been told"
+}
+
+func (d *driver) sayArmed() {
+	d.command(commandSendIdle, idleArmed)
+	d.link.armSentAt = time.Now()
+}
+
+func (d *driver) hearNeighbour() {
+	var message uint64
+	// The 8051 may refuse when it has no message.
+	if d.attempt(func() { message = d.command(commandReadIdle, idleManagement) }) == nil {
+		kind := message>>8&0xff<<8 | idleManagement
+		d.link.neighbourSet = d.link.neighbourSet || kind == idleArmed || kind == idleActive
+	}
+}
+
+// tryActive goes from Armed to Active if the neighbour is armed too.
+func (d *driver) tryActive() bool {
+	switch waited := time.Since(d.link.armSentAt); {
+	case d.link.neighbourSet && (d.link.loopback != NoLoopback || waited >= armSettle):
+		// By now the neighbour has read our last message, which this one replaces.
+		d.enter(PortActive)
+		d.command(commandSendIdle, idleActive)
+		return true
+	case !d.link.neighbourSet && waited >= armRepeat:
+		// Either end misses a message that comes just before a command of its own.
+		d.hearNeighbour()
+		d.sayArmed()
+	}
+	return false
+}
+
+func (d *driver) activate() string {
+	const detail = "the port carries traffic"
+	if d.logical() == PortActive {
+		return detail
+	}
+	for start := time.Now(); d.ok(); d.sleep(trainingPoll) {
+		late := time.Since(start) >= d.options.Timeout
+		d.checkHeat()
+		switch d.serviceLink(); {
+		case d.link.phase != phaseUp:
+			d.fail(d.link.failure)
+		case d.tryActive():
+			return detail
+		case late && !d.link.neighbourSet:
+			d.failf("waited %v for the neighbour to say that it is armed, and DCC_CFG_PORT_CONFIG.LINK_STATE stays Armed: "+
+				"run hfictl up --lid at the far end, or a fabric manager", d.options.Timeout)
+		}
+	}
+	return ""
+}
