@@ -1,0 +1,221 @@
+package diagnose
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/hfi/hfi/internal/kernlog"
+)
+
+// Limits that keep Explain's memory bounded, whatever the log holds.
+const (
+	mostDevices  = 8192
+	mostFindings = 1024
+)
+
+// Explain reads a kernel log and says what is wrong with each card in it. The
+// log may come from dmesg, journalctl or syslog, or be a paste that is quoted,
+// wrapped, coloured or quoted-printable. Findings are grouped by card, the
+// gravest first and among those the earliest.
+//
+// A log of any length is read in bounded memory. One that names more than 8192
+// PCI devices or gives more than 1024 findings is refused.
+func Explain(log io.Reader) ([]Finding, error) {
+	e := &explainer{index: messageIndex(), devices: map[kernlog.Address]*subject{}}
+	if err := kernlog.Scan(log, e.scan); err != nil {
+		return nil, err
+	}
+	return e.conclude(), nil
+}
+
+// family is a driver, and the cards that it takes.
+type family uint8
+
+const (
+	anyFamily family = iota
+	hfi1Family
+	qibFamily
+	families
+)
+
+// anchor is where Explain starts to read: a driver's prefix or a whole message.
+type anchor struct {
+	family  family
+	message *message // nil for a prefix
+}
+
+type index struct {
+	anchors kernlog.Finder[anchor]
+	tables  [families]kernlog.Table[*message] // what follows a prefix
+}
+
+var messageIndex = sync.OnceValue(func() *index {
+	x := new(index)
+	for _, m := range hostMessages() {
+		for _, pattern := range m.patterns {
+			x.anchors.Add(pattern, anchor{m.family, m})
+		}
+	}
+	for f, prefixes := range [families][]string{
+		anyFamily:  {"vfio-pci %a:"},
+		hfi1Family: {"hfi1 %a:", "hfi1_%d:", "hfi1:"},
+		qibFamily:  {"ib_qib %a:", "ib_ipath %a:", "ib_qib:", "qib0:", "qib1:"},
+	} {
+		for _, prefix := range prefixes {
+			x.anchors.Add(prefix, anchor{family: family(f)})
+		}
+	}
+	for family, messages := range [families][]*message{
+		anyFamily:  vfioMessages(),
+		hfi1Family: slices.Concat(hfi1Messages(), sharedMessages()),
+		qibFamily:  slices.Concat(qibMessages(), sharedMessages()),
+	} {
+		for _, m := range slices.Concat(messages, pciMessages(), hostMessages()) {
+			for _, pattern := range m.patterns {
+				x.tables[family].Add(pattern, m)
+			}
+		}
+	}
+	return x
+})
+
+// explainer is the state of one Explain.
+type explainer struct {
+	index       *index
+	devices     map[kernlog.Address]*subject
+	unnamed     [families]subject // for messages that name no device
+	recent      *subject          // the device that was last looked up
+	latest      *entry            // the problem that was last added to
+	latestFault *entry            // the IOMMU fault that was last added to
+	entries     int
+	trace       trace
+	err         error
+
+	// The message at hand.
+	text       []byte
+	base       int64
+	start, end int
+	values     kernlog.Values
+	subject    *subject
+}
+
+func (e *explainer) scan(w kernlog.Window) (int, error) {
+	e.text, e.base = w.Text, w.Base
+	at := w.From
+	for e.err == nil {
+		var a anchor
+		var found bool
+		if a, e.start, e.end, found = e.index.anchors.Find(w.Text, at, w.To, &e.values); !found {
+			break
+		}
+		if a.message == nil {
+			e.readAfterPrefix(a.family)
+		} else {
+			e.subject = e.subjectOf(a.family)
+			e.read(a.message)
+		}
+		at = e.end
+	}
+	return at, e.err
+}
+
+// readAfterPrefix reads a message that a driver has put its name before.
+func (e *explainer) readAfterPrefix(f family) {
+	address, named := e.address()
+	if e.subject = &e.unnamed[f]; named {
+		e.subject = e.device(address)
+	}
+	text := e.text[:min(len(e.text), e.start+kernlog.Reach/2)]
+	body := kernlog.SkipLabels(text, e.end)
+	m, length, known := e.index.tables[f].Match(text[body:], &e.values)
+	// A driver's name alone also starts the subject of a mail.
+	if f == anyFamily && !known || !named && !known && !kernlog.StampedAt(e.text, e.start) {
+		return
+	}
+	if f != anyFamily {
+		e.subject.family = f
+	}
+	e.subject.messages++
+	if e.end = body + length; known {
+		e.read(m)
+	} else {
+		e.readUnknown(body)
+	}
+}
+
+// subjectOf returns the device that a message with no known prefix is about.
+func (e *explainer) subjectOf(f family) *subject {
+	if address, ok := e.address(); ok {
+		s := e.device(address)
+		s.family = max(s.family, f)
+		return s
+	}
+	if driver, address, ok := kernlog.DeviceBefore(e.text, e.start); ok {
+		s := e.device(address)
+		s.foreign = s.foreign || !slices.Contains([]string{"pci", "pcieport", "vfio-pci", "vfio", "dpc", "pciehp"}, string(driver))
+		return s
+	}
+	return &e.unnamed[f]
+}
+
+func (e *explainer) address() (kernlog.Address, bool) {
+	for _, v := range e.values.All() {
+		if v.Verb == 'a' {
+			return kernlog.ParseAddress(v.Text), true
+		}
+	}
+	return 0, false
+}
+
+func (e *explainer) device(address kernlog.Address) *subject {
+	if e.recent != nil && e.recent.address == address {
+		return e.recent
+	}
+	s := e.devices[address]
+	if s == nil {
+		s = &subject{address: address, named: true}
+		if e.devices[address] = s; len(e.devices) > mostDevices {
+			e.err = fmt.Errorf("the log names more than %d PCI devices; give one host's log at a time", mostDevices)
+		}
+	}
+	e.recent = s
+	return s
+}
+
+func (e *explainer) read(m *message) {
+	switch {
+	case m.read != nil:
+		m.read(e, m)
+	case m.rule != nil:
+		e.report(m)
+	}
+}
+
+var (
+	unknownError  = says(unexplained, "the driver logged an error that no rule knows")
+	unknownNotice = says(unexplained, "the driver logged something that no rule knows").rated(Info)
+)
+
+// readUnknown reports a driver's message that starts at body and fits no pattern.
+func (e *explainer) readUnknown(body int) {
+	text := e.text[:min(len(e.text), e.start+kernlog.Reach/2)]
+	line := text[body:kernlog.LineEnd(text, body)]
+	if e.end = body; len(bytes.TrimSpace(line)) == 0 {
+		return
+	}
+	e.values.Set(line)
+	switch level, shown := kernlog.LevelAt(e.text, e.start); {
+	case shown && level <= kernlog.Warning, !shown && kernlog.Complains(line):
+		e.report(unknownError)
+	default:
+		e.report(unknownNotice)
+	}
+}
+
+// position returns where the message at hand starts in the whole log.
+func (e *explainer) position() int64 { return e.base + int64(e.start) }
+
+func (e *explainer) line() string { return kernlog.RecordAt(e.text, e.start, e.end) }

@@ -1,0 +1,158 @@
+package diagnose
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/csr/hfi1"
+)
+
+// errorFlag is one field of an error register, with what it means.
+type errorFlag struct {
+	register *csr.Definition
+	*csr.FieldDefinition
+	rule    *Rule
+	meaning string
+}
+
+// describe names the flag of one element of its register, and says what it means.
+func (f *errorFlag) describe(register string) string {
+	return fmt.Sprintf("%s bit %v %s: %s", register, f.Field, f.Name, f.meaning)
+}
+
+// flagSet is the flags of one error register.
+type flagSet struct {
+	flags  []*errorFlag
+	byName map[string]*errorFlag // by flagKey
+}
+
+var flagSets sync.Map // of *flagSet by *csr.Definition
+
+func flagsOf(register *csr.Definition) *flagSet {
+	if set, ok := flagSets.Load(register); ok {
+		return set.(*flagSet)
+	}
+	set := &flagSet{byName: map[string]*errorFlag{}}
+	for i := range register.Fields {
+		flag := interpret(register, &register.Fields[i])
+		set.flags = append(set.flags, flag)
+		// The drivers print some names without the block that they start with, or the port.
+		_, short, _ := strings.Cut(flag.Name, "_")
+		portless := strings.TrimSuffix(strings.TrimSuffix(flag.Name, "_0"), "_1")
+		for _, name := range []string{short, portless} {
+			if key := string(flagKey(nil, []byte(name))); len(key) > 1 && set.byName[key] == nil {
+				set.byName[key] = flag
+			}
+		}
+		set.byName[string(flagKey(nil, []byte(flag.Name)))] = flag
+	}
+	flagSets.Store(register, set)
+	return set
+}
+
+// flagKey appends what the header's and the driver's spellings of a flag share.
+func flagKey(key, name []byte) []byte {
+	for _, c := range name {
+		if c != '_' {
+			key = append(key, c|0x20)
+		}
+	}
+	for _, suffix := range []string{"error", "err"} {
+		if n := len(key) - len(suffix); n > 0 && string(key[n:]) == suffix {
+			return key[:n]
+		}
+	}
+	return key
+}
+
+func (s *flagSet) named(name []byte) *errorFlag {
+	var buffer [64]byte
+	return s.byName[string(flagKey(buffer[:0], name))]
+}
+
+// in returns the flags that are set in a value of the register.
+func (s *flagSet) in(value uint64) []*errorFlag {
+	return slices.DeleteFunc(slices.Clone(s.flags), func(f *errorFlag) bool { return !f.Field.IsSet(value) })
+}
+
+// gravest returns the flag to blame, or nil if there are none.
+func gravest(flags []*errorFlag) (worst *errorFlag) {
+	for _, f := range flags {
+		if worst == nil || f.rule.Severity > worst.rule.Severity || f.rule == chipFrozen && worst.rule != chipFrozen {
+			worst = f
+		}
+	}
+	return worst
+}
+
+// definition returns a register that the map is known to have.
+func definition(m *csr.Map, r csr.Register) *csr.Definition {
+	element, _ := m.Lookup(r.Offset())
+	return element.Definition
+}
+
+var flagExpressions = sync.OnceValue(func() []*regexp.Regexp {
+	expressions := make([]*regexp.Regexp, len(flagMeanings))
+	for i, m := range flagMeanings {
+		expressions[i] = regexp.MustCompile("^(?:" + m.names + ")(?:_ERR|_ERROR|Err)?(?:_[01])?$")
+	}
+	return expressions
+})
+
+func interpret(register *csr.Definition, field *csr.FieldDefinition) *errorFlag {
+	flag := &errorFlag{register, field, strayInterrupt, "a flag that the kernel's drivers do not explain"}
+	for i, expression := range flagExpressions() {
+		if match := expression.FindStringSubmatch(field.Name); match != nil {
+			flag.rule = flagMeanings[i].rule
+			flag.meaning = strings.Replace(flagMeanings[i].meaning, "$", place(strings.Join(match[1:], "")), 1)
+			break
+		}
+	}
+	if freezes(register.Register, field.Field) {
+		flag.rule = chipFrozen
+	}
+	return flag
+}
+
+// place spells out the part of the chip that a flag's name abbreviates.
+func place(name string) string {
+	var words []string
+	for word := range strings.SplitSeq(name, "_") {
+		if long, ok := abbreviations[word]; ok {
+			word = long
+		}
+		if word != "" {
+			words = append(words, word)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// freezes reports whether an hfi1 freezes on a flag (Linux hfi1/chip.c, ALL_*_FREEZE_ERR).
+func freezes(register csr.Register, flag csr.Field) bool {
+	element, ok := hfi1.Map.Field(flag)
+	if !ok {
+		return false
+	}
+	name := element.Name
+	corrected := strings.HasSuffix(name, "_COR_ERR") && !strings.HasSuffix(name, "_UNC_COR_ERR")
+	switch register {
+	case hfi1.SendDmaErrStatus:
+		return !corrected
+	case hfi1.SendPioErrStatus:
+		return !corrected && flag != hfi1.SendPioErrStatusPioWriteBadCtxtErr && flag != hfi1.SendPioErrStatusPioInitSmInErr
+	case hfi1.SendEgressErrStatus:
+		return strings.HasSuffix(name, "_PARITY_ERR")
+	case hfi1.RcvErrStatus:
+		return flag == hfi1.RcvErrStatusRxRbufDescPart1CorErr || !corrected && !slices.Contains([]csr.Field{
+			hfi1.RcvErrStatusRxDcIntfParityErr, hfi1.RcvErrStatusRxDcSopEopParityErr,
+			hfi1.RcvErrStatusRxRcvHdrUncErr, hfi1.RcvErrStatusRxRcvDataUncErr,
+			hfi1.RcvErrStatusRxCsrReadBadAddrErr, hfi1.RcvErrStatusRxCsrWriteBadAddrErr,
+		}, flag)
+	}
+	return false
+}

@@ -1,0 +1,154 @@
+package diagnose
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// mendedByLinkUp holds the problems that are over once the link has come up.
+var mendedByLinkUp = []*Rule{
+	firmwareMissing, firmwareInvalid, firmwareRejected, firmwareStopped, firmwareUnresponsive,
+	cableAbsent, cableUnresponsive, cableRefused, linkTraining, linkStateStuck, linkLost, linkTakenDown,
+}
+
+// asides holds the problems that are no known cause of others, and so come after them.
+var asides = []*Rule{eepromProblem, unexplained}
+
+// conclude turns what the log has said into findings.
+func (e *explainer) conclude() []Finding {
+	e.endTrace()
+	devices := slices.SortedFunc(maps.Values(e.devices), func(a, b *subject) int { return cmp.Compare(a.address, b.address) })
+	var cards, others []*subject
+	for _, s := range devices {
+		if s.family != anyFamily {
+			cards = append(cards, s)
+		} else if len(s.entries) > 0 {
+			others = append(others, s)
+		}
+	}
+	others = slices.DeleteFunc(others, func(s *subject) bool { return s.handTo(cards, s.concerns) })
+	named := cards
+	for f := range families {
+		s := &e.unnamed[f]
+		if !s.handTo(named, func(card *subject) bool { return f == anyFamily || card.family == f }) && f != anyFamily && s.messages+len(s.entries) > 0 {
+			cards = append(cards, s)
+		}
+	}
+
+	var groups [][]Finding
+	for _, card := range cards {
+		groups = append(groups, card.cardFindings())
+	}
+	for _, s := range others {
+		groups = append(groups, s.otherFindings(len(cards) > 0))
+	}
+	if host := e.unnamed[anyFamily].findings(); len(host) > 0 {
+		groups = append(groups, host)
+	}
+	if len(cards) == 0 {
+		groups = append(groups, []Finding{logNoCard.found("", "the log has no message from hfi1 or qib")})
+	}
+	slices.SortStableFunc(groups, func(a, b []Finding) int { return cmp.Compare(b[0].Severity, a[0].Severity) })
+	return slices.Concat(groups...)
+}
+
+// concerns reports whether s is the bridge above a card, or the card itself as
+// the Intel IOMMU names it, without its domain.
+func (s *subject) concerns(card *subject) bool {
+	return s.bus == card.address.Bus()+1 && s.address.Domain() == card.address.Domain() ||
+		!s.foreign && s.address == card.address.WithoutDomain()
+}
+
+// handTo moves the entries of s to the one card that fits, if just one does.
+func (s *subject) handTo(cards []*subject, fits func(*subject) bool) bool {
+	fitting := slices.DeleteFunc(slices.Clone(cards), func(card *subject) bool { return !fits(card) })
+	if len(fitting) != 1 {
+		return false
+	}
+	card := fitting[0]
+	for _, n := range s.entries {
+		i := slices.IndexFunc(card.entries, func(own *entry) bool { return own.rule == n.rule })
+		if i < 0 {
+			card.entries = append(card.entries, n)
+			continue
+		}
+		earlier, later := card.entries[i], n
+		if later.first < earlier.first {
+			earlier, later = later, earlier
+		}
+		earlier.lines, earlier.omitted = append(earlier.lines, later.lines...), earlier.omitted+later.omitted
+		earlier.severity, earlier.last = max(earlier.severity, later.severity), max(earlier.last, later.last)
+		card.entries[i] = earlier
+	}
+	s.entries = nil
+	return true
+}
+
+func (s *subject) device() string {
+	if !s.named {
+		return ""
+	}
+	return s.address.String()
+}
+
+func (s *subject) findings() []Finding {
+	slices.SortStableFunc(s.entries, func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(b.severity, a.severity), cmp.Compare(slices.Index(asides, a.rule), slices.Index(asides, b.rule)), cmp.Compare(a.first, b.first))
+	})
+	var findings []Finding
+	for _, n := range s.entries {
+		f := n.finding(s.device())
+		if n.rule == gen3Failed {
+			f = f.because(s.pcie.evidence()...)
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// cardFindings returns at least one finding.
+func (s *subject) cardFindings() []Finding {
+	for _, n := range s.entries {
+		switch {
+		case n.severity == Info:
+		case n.last < s.upAt && slices.Contains(mendedByLinkUp, n.rule):
+			n.severity--
+			n.summary += "; the link came up afterwards"
+		case n.last < s.pluggedAt && n.rule == cableAbsent:
+			n.severity--
+			n.summary += "; one was put in afterwards"
+		}
+	}
+	findings := s.findings()
+	if HasFault(findings) {
+		return findings
+	}
+	switch s.link {
+	case logPolling:
+		// The log may just end too early, so this is no fault.
+		polling := linkPolling.found(s.device(), "the port is still polling where the log ends; the driver logs nothing while it waits for a peer")
+		findings = slices.Insert(findings, 0, polling.rated(Warning).because(s.link.evidence()...))
+	case logInit:
+		findings = append(findings, linkNotActive.found(s.device(), "the link is up, and the port still in Init where the log ends").because(s.link.evidence()...))
+	default:
+	}
+	if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity > Info || f.Code == unexplained.Code }) {
+		healthy := logHealthy.found(s.device(), "the card logged no fault").because(s.pcie.evidence()...).because(s.link.evidence()...)
+		findings = slices.Insert(findings, 0, healthy)
+	}
+	return findings
+}
+
+// otherFindings words the findings of a device that is not known to be a card.
+func (s *subject) otherFindings(cardsKnown bool) []Finding {
+	findings := s.findings()
+	for i, f := range findings {
+		if s.foreign || cardsKnown {
+			findings[i] = otherDevice.found(f.Device, "not shown to be one of these cards: %s", f.Summary).because(f.Evidence...)
+		} else {
+			findings[i] = f.rated(min(f.Severity, Warning)).because("the log does not show whether this device is one of these cards")
+		}
+	}
+	return findings
+}

@@ -1,0 +1,140 @@
+package diagnose
+
+import (
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/internal/kernlog"
+)
+
+// How much evidence a finding keeps, and how near a sequel is to its cause.
+const (
+	mostLines        = 16
+	mostLinesOfAKind = 4
+	sequelReach      = 32 // messages of the same device
+)
+
+// subject is what a log has said so far about one device.
+type subject struct {
+	address kernlog.Address
+	named   bool     // it has an address
+	family  family   // anyFamily unless it is known to be a card
+	chip    *csr.Map // if its PCI IDs were logged
+	foreign bool     // it is known to be something else
+	bus     int      // of a bridge, 1 + the number of the bus behind it
+
+	messages int
+	entries  []*entry
+	latest   *entry // the problem that was last added to
+
+	link        logLink
+	upAt        int64 // where the link last came up
+	pluggedAt   int64 // where a cable was last put in
+	pcie        logPCIe
+	uncorrected bool // the AER report at hand is of uncorrectable errors
+}
+
+// entry is a finding in the making: all that one rule has matched for one device.
+type entry struct {
+	rule        *Rule
+	severity    Severity
+	summary     string
+	first, last int64 // places in the log
+	lastMessage int   // the subject's count of messages at last
+	lines       []entryLine
+	omitted     int
+}
+
+// entryLine is a line of evidence, which stands for all with the same values.
+type entryLine struct {
+	kind    *message
+	values  uint64 // their hash
+	count   int
+	text    string
+	decoded []string
+}
+
+// report adds the message at hand to a finding of its subject.
+func (e *explainer) report(m *message) {
+	s := e.subject
+	to := s.latest
+	if to == nil || !slices.Contains(m.causes, to.rule.Topic) || to.severity < m.severity || s.messages-to.lastMessage > sequelReach {
+		to = e.entry(m.rule, m.severity, func() string { return m.summarise(e.values.All()) })
+	}
+	e.add(to, m, func() []string { return m.explain(e.values.All()) })
+}
+
+// entry returns the subject's entry for a rule. Its summary is that of the first
+// of its gravest messages.
+func (e *explainer) entry(rule *Rule, severity Severity, summary func() string) *entry {
+	s := e.subject
+	for _, n := range s.entries {
+		if n.rule == rule {
+			if severity > n.severity {
+				n.severity, n.summary = severity, summary()
+			}
+			return n
+		}
+	}
+	n := &entry{rule: rule, severity: severity, summary: summary(), first: e.position()}
+	s.entries = append(s.entries, n)
+	if e.entries++; e.entries > mostFindings {
+		e.err = fmt.Errorf("the log gives more than %d findings; give one host's log at a time", mostFindings)
+	}
+	return n
+}
+
+var hashSeed = maphash.MakeSeed()
+
+// add makes the message at hand evidence of an entry, unless it repeats a line
+// or there is enough. Only then is any text made, which keeps floods fast.
+func (e *explainer) add(n *entry, kind *message, decode func() []string) {
+	n.last, n.lastMessage = e.position(), e.subject.messages
+	if n.severity > Info && n.rule != unexplained {
+		e.subject.latest, e.latest = n, n
+	}
+	if n.rule == iommuFault {
+		e.latestFault = n
+	}
+	hash := uint64(e.values.Pattern())
+	for _, v := range e.values.All() {
+		hash = hash*31 + maphash.Bytes(hashSeed, v.Text)
+	}
+	ofKind := 0
+	for i := range n.lines {
+		if line := &n.lines[i]; line.kind == kind {
+			if ofKind++; line.values == hash {
+				line.count++
+				return
+			}
+		}
+	}
+	if len(n.lines) >= mostLines || ofKind >= mostLinesOfAKind && n.rule != unexplained {
+		n.omitted++
+		return
+	}
+	n.lines = append(n.lines, entryLine{kind, hash, 1, e.line(), decode()})
+}
+
+func (n *entry) finding(device string) Finding {
+	f := n.rule.found(device, "%s", n.summary).rated(n.severity)
+	for _, line := range n.lines {
+		if line.count > 1 {
+			line.text += fmt.Sprintf(" (%d times)", line.count)
+		}
+		if f = f.because(line.text); line.kind != nil && line.kind.advice != "" {
+			f.Advice = line.kind.advice
+		}
+		for _, decoded := range line.decoded {
+			if !slices.Contains(f.Evidence, decoded) {
+				f = f.because(decoded)
+			}
+		}
+	}
+	if n.omitted > 0 {
+		f = f.because(fmt.Sprintf("and %d more like these", n.omitted))
+	}
+	return f
+}
