@@ -14,7 +14,7 @@ import (
 // An image has no header, so any binary file would pass for one, and a write
 // would damage it. These are the files that are likely to be named by mistake.
 var foreignFiles = [...]struct{ magic, what string }{
-	{"\x1f\x8b\x08", "compressed with gzip; unpack it (a capture holds dump.json)"},
+	{"BZh91AY", "compressed with bzip2; unpack it"},
 	{"\xfd7zXZ\x00", "compressed with xz; unpack it"},
 	{"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it"},
 	{"PK\x03\x04", "a zip archive; unpack it"},

@@ -23,13 +23,14 @@ var errNoRows = errors.New("it is text, but neither a JSON dump (hfictl dump -o 
 // listing is the bytes of a BAR that the text of memtool md shows.
 type listing struct {
 	chip  *csr.Map
-	words map[csr.Offset]word // by aligned offset
+	pages map[csr.Offset]*page // by offset / pageSize
 }
 
-// word is 8 bytes, of which a listing may show only some.
-type word struct {
-	bytes [8]byte
-	shown uint8 // a bit for each
+const pageSize = 1024
+
+type page struct {
+	bytes [pageSize]byte
+	shown [pageSize]bool
 }
 
 func (l *listing) Map() *csr.Map { return l.chip }
@@ -48,9 +49,14 @@ func (l *listing) Read(r csr.Register) (uint64, error) {
 }
 
 func (l *listing) load(r csr.Register) (uint64, bool) {
-	w, within := l.words[r.Offset()&^7], r.Offset()&7
-	needed := (1<<r.Size() - 1) << within
-	return binary.LittleEndian.Uint64(w.bytes[:]) >> (8 * within) & r.Ones(), int(w.shown)&needed == needed
+	p, from := l.pages[r.Offset()/pageSize], int(r.Offset()%pageSize)
+	to := from + r.Size()
+	if p == nil || to > pageSize || slices.Contains(p.shown[from:to], false) {
+		return 0, false
+	}
+	var word [8]byte
+	copy(word[:], p.bytes[from:to])
+	return binary.LittleEndian.Uint64(word[:]), true
 }
 
 // lacksRegisters reports whether anything that a dump would read is missing.
@@ -68,7 +74,7 @@ func (l *listing) lacksRegisters() bool {
 // parseMemtool passes over lines that do not start with an address, such as
 // titles and shell prompts.
 func parseMemtool(text []byte, chip *csr.Map) (*listing, error) {
-	l := &listing{chip, map[csr.Offset]word{}}
+	l := &listing{chip, map[csr.Offset]*page{}}
 	var base uint64
 	number := 0
 	for line := range bytes.Lines(text) {
@@ -83,7 +89,7 @@ func parseMemtool(text []byte, chip *csr.Map) (*listing, error) {
 		}
 		// A BAR is aligned to its size, so an address in /dev/mem ends in the offset.
 		offset := address % uint64(chip.BARSize)
-		if len(l.words) == 0 {
+		if len(l.pages) == 0 {
 			base = address - offset
 		}
 		row, err := parseRow(rest)
@@ -97,24 +103,26 @@ func parseMemtool(text []byte, chip *csr.Map) (*listing, error) {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
 	}
-	if len(l.words) == 0 {
+	if len(l.pages) == 0 {
 		return nil, errNoRows
 	}
 	return l, nil
 }
 
 func (l *listing) store(offset csr.Offset, row []byte) error {
-	for len(row) > 0 {
-		aligned := offset &^ 7
-		w := l.words[aligned]
-		for ; len(row) > 0 && offset&^7 == aligned; offset, row = offset+1, row[1:] {
-			if w.shown>>(offset&7)&1 != 0 && w.bytes[offset&7] != row[0] {
-				return fmt.Errorf("the offset %v comes again with another value; give each listing a file, and diff the two", aligned)
+	var p *page
+	for i, b := range row {
+		at := offset + csr.Offset(i)
+		if p == nil || at%pageSize == 0 {
+			if p = l.pages[at/pageSize]; p == nil {
+				p = new(page)
+				l.pages[at/pageSize] = p
 			}
-			w.bytes[offset&7] = row[0]
-			w.shown |= 1 << (offset & 7)
 		}
-		l.words[aligned] = w
+		if p.shown[at%pageSize] && p.bytes[at%pageSize] != b {
+			return fmt.Errorf("the offset %v comes again with another value; give each listing a file, and diff the two", at&^7)
+		}
+		p.bytes[at%pageSize], p.shown[at%pageSize] = b, true
 	}
 	return nil
 }

@@ -35,8 +35,8 @@ type OpenOptions struct {
 // Save stores the dump at path. An old file there stays whole if that fails.
 func (d *Dump) Save(path string) error { return wholefile.Write(path, d.WriteJSON) }
 
-// Open opens a stored dump, the text of memtool md, or a raw image of the BAR,
-// which may be short. It tells them apart by their content.
+// Open opens a stored dump, a capture archive, the text of memtool md, or a raw
+// image of the BAR, which may be short. It tells them apart by their content.
 func Open(path string, options OpenOptions) (device.Device, error) {
 	options.Chip = cmp.Or(options.Chip, hfi1.Map)
 	dev, err := open(path, options)
@@ -64,23 +64,34 @@ func open(path string, options OpenOptions) (device.Device, error) {
 	defer file.Close()
 	in := bufio.NewReaderSize(file, headSize)
 	head, err := in.Peek(headSize)
+	var data []byte
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	case len(head) == 0:
 		return nil, errors.New("it is empty")
-	case !isText(head):
+	case bytes.HasPrefix(head, []byte(gzipMagic)):
+		data, err = archivedDump(in)
+	case isText(head):
+		data, err = readText(in, info.Size())
+	default:
 		return openImage(path, info, head, options)
 	}
-	limited := &io.LimitedReader{R: in, N: maxFileSize + 1}
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := data.ReadFrom(text.NewReader(limited)); err != nil {
+	if err != nil {
 		return nil, err
 	}
+	return openText(path, data, options.Chip)
+}
+
+// readText decodes all of r, which is likely to be of a given size.
+func readText(r io.Reader, size int64) ([]byte, error) {
+	limited := &io.LimitedReader{R: r, N: maxFileSize + 1}
+	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err := data.ReadFrom(text.NewReader(limited))
 	if limited.N == 0 {
 		return nil, errTooLarge
 	}
-	return openText(path, data.Bytes(), options.Chip)
+	return data.Bytes(), err
 }
 
 // isText reports whether a file starts as text does. Registers are full of
