@@ -43,12 +43,14 @@ func ReadTrace(r io.Reader) (*Recording, error) {
 		var err error
 		switch {
 		case line == "" || line[0] == '#':
+		case isHeading(line) && recording.Chip != "":
+			err = errors.New("a second heading; give each trace a file of its own")
+		case isHeading(line):
+			recording.Chip, err = parseHeading(line)
 		case recording.Chip != "":
 			var access Access
 			access, err = parseAccess(line)
 			recording.Accesses = append(recording.Accesses, access)
-		case strings.HasPrefix(strings.ToLower(line), traceMagic):
-			recording.Chip, err = parseHeading(line)
 		case number > maxTitleLines:
 			return nil, errNotTrace
 		}
@@ -69,13 +71,17 @@ func ReadTrace(r io.Reader) (*Recording, error) {
 	return &recording, nil
 }
 
+func isHeading(line string) bool {
+	return strings.EqualFold(line[:min(len(line), len(traceMagic))], traceMagic)
+}
+
 func parseHeading(line string) (chip string, err error) {
 	words := strings.Fields(strings.ToLower(line))
 	if len(words) > 1 && words[1] != strconv.Itoa(traceVersion) {
 		return "", fmt.Errorf("version %.20q, but this program reads version %d; use a newer one", words[1], traceVersion)
 	}
 	if len(words) != 3 {
-		return "", errNotTrace
+		return "", fmt.Errorf("want %q alone on the line, which must end in LF or CRLF", traceMagic+" VERSION CHIP")
 	}
 	return text.Printable(words[2]), nil
 }
@@ -123,7 +129,11 @@ func parseRegister(op Op, at func(csr.Offset) csr.Register, words []string) (Acc
 		return Access{}, err
 	}
 	register := at(csr.Offset(offset))
-	value, err := parseHex(words[1], ^uint64(0))
+	most := register.Ones()
+	if op == OpWrite {
+		most = ^uint64(0) // a write that was refused as too wide is recorded too
+	}
+	value, err := parseHex(words[1], most)
 	return Access{Op: op, Register: register, Value: value}, err
 }
 

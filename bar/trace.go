@@ -54,7 +54,7 @@ func (a Access) appendLine(line []byte, m *csr.Map) []byte {
 	if p := a.Packet; a.Op == OpPacket {
 		line = fmt.Appendf(line, "packet  %v %v %v %v %#x %d:%x", p.First, p.Next, p.Start, p.End, p.Control, len(p.Data), p.Data)
 	} else {
-		op := fmt.Sprint(a.Op, 8*a.Register.Size())
+		op := fmt.Sprintf("%v%d", a.Op, 8*a.Register.Size())
 		line = fmt.Appendf(line, "%-7s %-9v %-18s %s", op, a.Register, fmt.Sprintf("%#x", a.Value), m.Name(a.Register))
 	}
 	if a.Err != nil {
