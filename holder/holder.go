@@ -38,16 +38,19 @@ type Holder struct {
 	listener net.Listener
 	close    func() error
 
-	dummyTail func() (*device.Buffer, error)
+	sparePage func() (*device.Buffer, error)
 }
 
 // Listen makes the socket for dev. Clients wait until Serve is called.
 func Listen(dev device.Device, options Options) (*Holder, error) {
-	h := &Holder{dev: dev, log: cmp.Or(options.Log, zap.NewNop()), socket: options.Socket, dummyTail: newDummyTail(dev)}
+	h := &Holder{dev: dev, log: cmp.Or(options.Log, zap.NewNop()), socket: options.Socket, sparePage: newSparePage(dev)}
 	info := dev.Info()
 	isCard := info.Address != "" && info.ResetsOnClose // neither a dump of a card nor a client of its holder
 	var err error
 	if h.socket == "" {
+		if socket, found := Find(info.Address); found && info.Target == "unix:"+socket {
+			return nil, fmt.Errorf("%s has a holder already, which commands find by themselves at %s", info.Address, info.Target)
+		}
 		name := strconv.Itoa(os.Getpid())
 		if isCard {
 			name = info.Address
@@ -80,16 +83,25 @@ func (h *Holder) Socket() string { return h.socket }
 // Serve serves until ctx ends. It then cleans up after any driver, removes the
 // socket and returns nil, with the device still open. It may be called once.
 func (h *Holder) Serve(ctx context.Context) error {
+	stopGuard := GuardHeat(h.dev, h.log)
 	err := vfiouser.Serve(ctx, h.listener, h.dev, vfiouser.ServeOptions{
 		Log: h.log,
-		Arrive: func(vfiouser.Driver) func(vfiouser.Span) {
+		Arrive: func(driver vfiouser.Driver) func(vfiouser.Span) {
+			// A guest's kernel guards the card itself, and may put it to sleep at any moment.
+			if driver == vfiouser.Guest {
+				stopGuard()
+			}
 			return func(lent vfiouser.Span) {
 				if err := h.reclaim(lent); err != nil {
 					h.log.Warn("could not stop what a driver left running", zap.Error(err))
 				}
+				if driver == vfiouser.Guest {
+					stopGuard = GuardHeat(h.dev, h.log)
+				}
 			}
 		},
 	})
+	stopGuard()
 	return errors.Join(err, h.Close())
 }
 

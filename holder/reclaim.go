@@ -23,22 +23,22 @@ type unit struct {
 	control csr.Array
 	enable  csr.Field
 	targets []csr.Array // the addresses that it uses
-	dummy   bool        // it writes its tail once more as it stops
+	stop    func(h *Holder, i int) error
 }
 
 // units stop in this order, so that the senders are quiet before the receivers.
 var units = []unit{
 	{
 		name: "send contexts", count: hfi1.SendContexts, control: hfi1.SendCtxtCtrl, enable: hfi1.SendCtxtCtrlCtxtEnable,
-		targets: []csr.Array{hfi1.SendCtxtCreditReturnAddr},
+		targets: []csr.Array{hfi1.SendCtxtCreditReturnAddr}, stop: (*Holder).stopSending,
 	},
 	{
 		name: "SDMA engines", count: hfi1.SendDmaEngines, control: hfi1.SendDmaCtrl, enable: hfi1.SendDmaCtrlSdmaEnable,
-		targets: []csr.Array{hfi1.SendDmaBaseAddr, hfi1.SendDmaHeadAddr},
+		targets: []csr.Array{hfi1.SendDmaBaseAddr, hfi1.SendDmaHeadAddr}, stop: (*Holder).stopEngine,
 	},
 	{
 		name: "receive contexts", count: hfi1.RcvContexts, control: hfi1.RcvCtxtCtrl, enable: hfi1.RcvCtxtCtrlEnable,
-		targets: []csr.Array{hfi1.RcvHdrAddr, hfi1.RcvHdrTailAddr}, dummy: true,
+		targets: []csr.Array{hfi1.RcvHdrAddr, hfi1.RcvHdrTailAddr}, stop: (*Holder).stopReceiving,
 	},
 }
 
@@ -49,17 +49,24 @@ func (h *Holder) reclaim(lent vfiouser.Span) error {
 	if lent == (vfiouser.Span{}) || info.ReadOnly || info.Recorded {
 		return nil
 	}
+	if h.dev.BAR().Map().Chip != hfi1.Map.Chip {
+		return pcicfg.StopDMA(h.dev.Config())
+	}
 	// A guest that shuts down may leave the card asleep, or with its BAR off.
 	err := pcicfg.Enable(h.dev.Config())
-	if err == nil && h.dev.BAR().Map().Chip == hfi1.Map.Chip {
+	if err == nil {
 		for _, u := range units {
 			err = errors.Join(err, h.stopAll(u, lent))
 		}
 	}
-	if errors.Is(err, bar.ErrGone) {
+	if err == nil {
+		// The answer to a read comes after the card's earlier writes to memory.
+		_, err = h.dev.BAR().Read(hfi1.CceRevision)
+	}
+	if err == nil || errors.Is(err, bar.ErrGone) {
 		return nil
 	}
-	return err
+	return errors.Join(err, pcicfg.StopDMA(h.dev.Config()))
 }
 
 func (h *Holder) stopAll(u unit, lent vfiouser.Span) error {
@@ -72,7 +79,7 @@ func (h *Holder) stopAll(u unit, lent vfiouser.Span) error {
 	for i := range int(min(count, uint64(u.control.Len()))) {
 		uses, err := u.uses(h.dev.BAR(), i, lent)
 		if uses {
-			stopped, err = append(stopped, i), h.stop(u, i)
+			stopped, err = append(stopped, i), u.stop(h, i)
 		}
 		errs = append(errs, err)
 	}
@@ -98,29 +105,41 @@ func (u unit) uses(b bar.Reader, i int, lent vfiouser.Span) (bool, error) {
 	return false, nil
 }
 
-func (h *Holder) stop(u unit, i int) error {
-	b := h.dev.BAR()
-	control, err := b.Read(u.control.At(i))
+// stopSending diverts the credits of packets that are still on their way out.
+func (h *Holder) stopSending(i int) error {
+	err := bar.Modify(h.dev.BAR(), hfi1.SendCtxtCtrl.At(i), hfi1.SendCtxtCtrlCtxtEnable, 0)
+	return errors.Join(err, h.divert(hfi1.SendCtxtCreditReturnAddr.At(i)))
+}
+
+func (h *Holder) stopEngine(i int) error {
+	return bar.Modify(h.dev.BAR(), hfi1.SendDmaCtrl.At(i), hfi1.SendDmaCtrlSdmaEnable, 0)
+}
+
+// stopReceiving first diverts the tail, which a context writes once more as it
+// stops (Linux: hfi1_rcvctrl).
+func (h *Holder) stopReceiving(i int) error {
+	control, err := h.dev.BAR().Read(hfi1.RcvCtxtCtrl.At(i))
 	if err != nil {
 		return err
 	}
-	if u.dummy {
-		// As in Linux's hfi1_rcvctrl. Without the page it is still better stopped.
-		var tail *device.Buffer
-		if tail, err = h.dummyTail(); err == nil {
-			err = b.Write(hfi1.RcvHdrTailAddr.At(i), uint64(tail.IOVA))
-			control = hfi1.RcvCtxtCtrlTailUpd.Set(control, 1)
-		}
+	if err = h.divert(hfi1.RcvHdrTailAddr.At(i)); err == nil {
+		control = hfi1.RcvCtxtCtrlTailUpd.Set(control, 1)
 	}
-	err = errors.Join(err, b.Write(u.control.At(i), u.enable.Set(control, 0)))
-	// The answer to a read comes after the card's earlier writes to memory.
-	_, flushErr := b.Read(u.control.At(i))
-	return errors.Join(err, flushErr)
+	return errors.Join(err, h.dev.BAR().Write(hfi1.RcvCtxtCtrl.At(i), hfi1.RcvCtxtCtrlEnable.Set(control, 0)))
 }
 
-// newDummyTail returns a function that maps, when first needed, the page to which
-// stopped receive contexts write. It stays mapped, since they keep its address.
-func newDummyTail(dev device.Device) func() (*device.Buffer, error) {
+// divert points an address register at the spare page.
+func (h *Holder) divert(address csr.Register) error {
+	page, err := h.sparePage()
+	if err != nil {
+		return err
+	}
+	return h.dev.BAR().Write(address, uint64(page.IOVA))
+}
+
+// newSparePage returns a function that maps, when first needed, the page to which
+// stopped contexts write. It stays mapped, since they keep its address.
+func newSparePage(dev device.Device) func() (*device.Buffer, error) {
 	return sync.OnceValues(func() (*device.Buffer, error) {
 		// Above every client's addresses. A guest may run a holder too, whose page
 		// reaches this card as well, so the place is not always the same.
