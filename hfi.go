@@ -15,6 +15,7 @@ import (
 	"github.com/hfi/hfi/dump"
 	"github.com/hfi/hfi/holder"
 	"github.com/hfi/hfi/host"
+	"github.com/hfi/hfi/sim/scenario"
 	"github.com/hfi/hfi/vfio"
 	"github.com/hfi/hfi/vfio/vfiouser"
 )
@@ -65,7 +66,7 @@ func Open(target string, with ...Option) (device.Device, error) {
 	case target == "":
 		return o.openOnlyCard()
 	case target == "sim", strings.HasPrefix(target, "sim:"), strings.HasPrefix(target, "sim,"):
-		return nil, fmt.Errorf("open %s: %w", target, errors.ErrUnsupported)
+		return scenario.Open(target)
 	case isSocket:
 		return vfiouser.Dial(socket, o.role)
 	case host.IsCardName(target):

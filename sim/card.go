@@ -1,0 +1,273 @@
+package sim
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+)
+
+// maxViolations bounds the list, since a driver that is wrong once is wrong in a loop.
+const maxViolations = 100
+
+// logic is what one kind of chip adds to a card. The card's lock is held.
+type logic interface {
+	load(r csr.Register) uint64
+	store(r csr.Register, value uint64)
+	storePacket(p *bar.Packet)
+	reset(kind resetKind)
+	// stop ends all activity for good: the card is gone or closed.
+	stop()
+}
+
+type resetKind int
+
+const (
+	functionReset resetKind = iota // the FLR bit of configuration space
+	busReset                       // Device.Reset
+)
+
+// card is the part of a model that every chip has: a PCI function with
+// registers, DMA and interrupts, which can vanish and which lists violations.
+type card struct {
+	info        device.Info
+	memory      *device.Memory
+	logic       logic
+	onViolation func(Violation)
+	workers     sync.WaitGroup
+
+	mu         sync.Mutex // guards what follows, and the logic
+	regs       registerFile
+	config     configSpace
+	mappings   []device.Mapping // in order of address
+	vectors    int
+	handler    func(vector int)
+	stuck      map[csr.Register]stuckBits
+	violations []Violation
+	accesses   int
+	vanishAt   int // the access that finds the card gone; 0 for none
+	gone       bool
+	closed     bool
+}
+
+type stuckBits struct{ mask, value uint64 }
+
+func (c *card) init(l logic, registers *layout, function pciFunction, info device.Info) {
+	c.logic, c.info = l, info
+	c.memory = device.NewMemory(c, device.HolderBase)
+	c.regs = newRegisterFile(registers)
+	c.config.init(function)
+}
+
+// Violation describes something that a driver did and that would upset a real
+// chip or its host.
+type Violation string
+
+func (c *card) violate(format string, args ...any) {
+	if len(c.violations) == maxViolations {
+		return
+	}
+	v := Violation(fmt.Sprintf(format, args...))
+	c.violations = append(c.violations, v)
+	if c.onViolation != nil {
+		c.onViolation(v)
+	}
+}
+
+// Violations returns the first 100 violations since the last ClearViolations.
+func (c *card) Violations() []Violation {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.violations)
+}
+
+// ClearViolations forgets the violations so far, for a test that expected them.
+func (c *card) ClearViolations() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.violations = nil
+}
+
+// Info implements [device.Device].
+func (c *card) Info() device.Info { return c.info }
+
+// BAR implements [device.Device].
+func (c *card) BAR() bar.BAR { return cardBAR{c} }
+
+// Config implements [device.Device].
+func (c *card) Config() device.Config { return cardConfig{c} }
+
+// DMA implements [device.Device].
+func (c *card) DMA() device.Allocator { return c.memory }
+
+// EnableInterrupts implements [device.Device].
+func (c *card) EnableInterrupts(count int, handler func(vector int)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return fmt.Errorf("enable interrupts: %w", os.ErrClosed)
+	}
+	if most := c.config.function.vectors; count < 0 || count > most {
+		return fmt.Errorf("enable %d interrupts: the card has %d MSI-X vectors", count, most)
+	}
+	c.vectors, c.handler = count, handler
+	c.config.enableMSIX(count > 0)
+	return nil
+}
+
+// signal sends an MSI-X message, which is a DMA write.
+func (c *card) signal(vector int) {
+	if vector < c.vectors && c.handler != nil && c.masters() {
+		c.handler(vector)
+	}
+}
+
+// Reset implements [device.Device].
+func (c *card) Reset() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.closed:
+		return fmt.Errorf("reset: %w", os.ErrClosed)
+	case c.gone:
+		return fmt.Errorf("reset: %w", bar.ErrGone)
+	}
+	c.logic.reset(busReset)
+	return nil
+}
+
+// Close implements [device.Device]. Violations and Peek still work afterwards.
+func (c *card) Close() error {
+	c.mu.Lock()
+	if !c.closed {
+		c.closed = true
+		c.logic.stop()
+	}
+	c.mu.Unlock()
+	c.workers.Wait()
+	return c.memory.Close()
+}
+
+// Peek returns what a register holds. It is no access: nothing reacts, and
+// nothing is a violation.
+func (c *card) Peek(r csr.Register) uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.regs.get(r)
+}
+
+// Poke sets what a register holds, read-only or not. Nothing reacts.
+func (c *card) Poke(r csr.Register, value uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, ok := c.regs.find(r); ok {
+		c.regs.set(r, value)
+	}
+}
+
+// Stick makes the bits of mask read as in value from now on, across resets too.
+// A mask of 0 frees the register.
+func (c *card) Stick(r csr.Register, mask, value uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stuck == nil {
+		c.stuck = make(map[csr.Register]stuckBits)
+	}
+	c.stuck[r] = stuckBits{mask, value & mask}
+}
+
+// Accesses returns how many reads, writes and packets the BAR has seen.
+func (c *card) Accesses() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.accesses
+}
+
+// Vanish takes the card off the bus for good: registers and configuration space
+// read as all ones, writes are lost, and DMA and interrupts stop.
+func (c *card) Vanish() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.vanish()
+}
+
+// VanishAfter lets n more accesses through, and then the card vanishes.
+func (c *card) VanishAfter(n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.vanishAt = c.accesses + max(n, 0) + 1
+}
+
+func (c *card) vanish() {
+	if !c.gone {
+		c.gone = true
+		c.logic.stop()
+	}
+}
+
+// answers counts an access, and reports whether the chip sees it.
+func (c *card) answers() bool {
+	if c.accesses++; c.accesses == c.vanishAt {
+		c.vanish()
+	}
+	return !c.gone && !c.closed && c.config.decodes()
+}
+
+type cardBAR struct{ *card }
+
+func (b cardBAR) Map() *csr.Map { return b.regs.chip }
+
+func (b cardBAR) Read(r csr.Register) (uint64, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.refuse(r.Offset()); err != nil {
+		return 0, fmt.Errorf("read %s: %w", b.Map().Name(r), err)
+	}
+	if !b.answers() {
+		if !b.gone {
+			return r.Ones(), fmt.Errorf("read %s: %w, asleep or has memory decoding off", b.Map().Name(r), bar.ErrGone)
+		}
+		return r.Ones(), bar.CheckGone(b.Map(), r, r.Ones(), func(r csr.Register) (uint64, error) { return r.Ones(), nil })
+	}
+	stuck := b.stuck[r]
+	return b.logic.load(r)&^stuck.mask | stuck.value, nil
+}
+
+// Write is posted, as on the bus: it cannot tell that nobody listens.
+func (b cardBAR) Write(r csr.Register, value uint64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.refuse(r.Offset()); err != nil {
+		return fmt.Errorf("write %s: %w", b.Map().Name(r), err)
+	}
+	if b.answers() {
+		b.logic.store(r, value&r.Ones())
+	}
+	return nil
+}
+
+func (b cardBAR) WritePacket(p *bar.Packet) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.refuse(max(p.First, p.Next, p.End-1)); err != nil {
+		return fmt.Errorf("write a packet at %v: %w", p.First, err)
+	}
+	if b.answers() {
+		b.logic.storePacket(p)
+	}
+	return nil
+}
+
+func (b cardBAR) refuse(offset csr.Offset) error {
+	switch {
+	case b.closed:
+		return os.ErrClosed
+	case int(offset) >= b.regs.chip.BARSize:
+		return bar.ErrAbsent
+	}
+	return nil
+}

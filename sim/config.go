@@ -1,0 +1,211 @@
+package sim
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+)
+
+// pciFunction is what sets one card's configuration space apart from another's.
+type pciFunction struct {
+	id       csr.PCIID
+	revision uint8
+	class    uint32
+	barSize  int
+	flr      bool
+
+	vectors            int // MSI-X; 0 for no such capability
+	table, pendingBits csr.Offset
+
+	speed, bestSpeed int // the PCIe generation, now and at best
+	width            int
+
+	private []csr.ConfigDefinition // the chip's own registers
+}
+
+// The layout, with names after Linux's uapi/linux/pci_regs.h. The capabilities
+// lie where they do on an hfi1.
+const (
+	configCommand   = 0x04
+	configClass     = 0x08
+	configCacheLine = 0x0c
+	configBAR0      = 0x10
+	configSubsystem = 0x2c
+	configList      = 0x34
+	configInterrupt = 0x3c
+
+	configPower        = 0x40
+	configPowerControl = configPower + 0x04
+
+	configExpress      = 0x70
+	configDeviceCaps   = configExpress + 0x04
+	configDeviceCtrl   = configExpress + 0x08
+	configLinkCaps     = configExpress + 0x0c
+	configLinkCtrl     = configExpress + 0x10
+	configLinkStatus   = configExpress + 0x12
+	configDeviceCaps2  = configExpress + 0x24
+	configDeviceCtrl2  = configExpress + 0x28
+	configLinkCaps2    = configExpress + 0x2c
+	configLinkCtrl2    = configExpress + 0x30
+	configMSIX         = 0xb0
+	configAER          = 0x100
+	configUncorrected  = configAER + 0x04
+	configCorrected    = configAER + 0x10
+	configAERControl   = configAER + 0x18
+	configExtendedRest = 0x148
+
+	commandMemory    = 1 << 1
+	commandBusMaster = 1 << 2
+	powerStateBits   = 3
+	deviceCapsFLR    = 1 << 28
+	deviceCtrlFLR    = 1 << 15
+	linkSpeedBits    = 0xf
+	msixEnable       = 1 << 31
+)
+
+// configSpace is PCI configuration space.
+type configSpace struct {
+	function                   pciFunction
+	bytes, writable, clearable [device.ConfigSize]byte
+}
+
+// init leaves the function as a host does that has opened it.
+func (s *configSpace) init(function pciFunction) {
+	s.function = function
+	s.define(configLinkCtrl2, uint32(function.speed), linkSpeedBits, 0)
+	s.define(configUncorrected, 0, 0, 0x07fff030)
+	s.define(configUncorrected+4, 0, 0x07fff030, 0)
+	s.define(configUncorrected+8, 0x00062030, 0x07fff030, 0)
+	s.define(configCorrected, 0, 0, 0xf1c1)
+	s.define(configCorrected+4, 0x2000, 0xf1c1, 0)
+	s.reset()
+	s.bytes[configCommand] = commandMemory | commandBusMaster
+}
+
+// reset sets all but the sticky registers, as an FLR does.
+func (s *configSpace) reset() {
+	f := &s.function
+	id := uint32(f.id.Device)<<16 | uint32(f.id.Vendor)
+	s.define(0, id, 0, 0)
+	s.define(configCommand, 1<<20, 0x0546, 0xf900<<16) // bit 20: there are capabilities
+	s.define(configClass, f.class<<8|uint32(f.revision), 0, 0)
+	s.define(configCacheLine, 0, 0xff, 0)
+	s.define(configBAR0, 0x4, ^uint32(f.barSize-1), 0) // 64 bits, not prefetchable
+	s.define(configBAR0+4, 0, ^uint32(0), 0)
+	s.define(configSubsystem, id, 0, 0)
+	s.define(configList, configPower, 0, 0)
+	s.define(configInterrupt, 1<<8, 0xff, 0)
+
+	s.define(configPower, 3<<16|configExpress<<8|0x01, 0, 0)
+	s.define(configPowerControl, 1<<3, powerStateBits, 0) // bit 3: waking does not reset
+
+	var next, flr uint32
+	if f.vectors > 0 {
+		next = configMSIX
+		s.define(configMSIX, uint32(f.vectors-1)<<16|0x11, 3<<30, 0)
+		s.define(configMSIX+4, uint32(f.table), 0, 0)
+		s.define(configMSIX+8, uint32(f.pendingBits), 0, 0)
+	}
+	if f.flr {
+		flr = deviceCapsFLR
+	}
+	s.define(configExpress, 2<<16|next<<8|0x10, 0, 0)
+	s.define(configDeviceCaps, flr|0x8021, 0, 0) // 256-byte payloads, extended tags
+	s.define(configDeviceCtrl, 0x2810, 0x7fff, 0xf<<16)
+	s.define(configLinkCaps, uint32(f.width<<4|f.bestSpeed), 0, 0)
+	s.define(configLinkCtrl, uint32(f.width<<4|f.speed)<<16, 0x03cb, 0)
+	s.define(configDeviceCaps2, 0x1f, 0, 0)
+	s.define(configDeviceCtrl2, 0, 0xffff, 0)
+	s.define(configLinkCaps2, (1<<f.bestSpeed-1)<<1, 0, 0)
+
+	s.define(configAER, 2<<16|0x0001, 0, 0)
+	s.define(configAERControl, 0, 0, 0)
+	for _, register := range f.private {
+		if register.Offset >= configExtendedRest {
+			s.define(int(register.Offset), 0, ^uint32(0), 0)
+		}
+	}
+}
+
+func (s *configSpace) define(offset int, value, writable, clearable uint32) {
+	binary.LittleEndian.PutUint32(s.bytes[offset:], value)
+	binary.LittleEndian.PutUint32(s.writable[offset:], writable)
+	binary.LittleEndian.PutUint32(s.clearable[offset:], clearable)
+}
+
+func (s *configSpace) awake() bool { return s.bytes[configPowerControl]&powerStateBits == 0 }
+
+func (s *configSpace) decodes() bool { return s.awake() && s.bytes[configCommand]&commandMemory != 0 }
+
+func (s *configSpace) enableMSIX(on bool) {
+	const bit = msixEnable >> 24
+	if s.bytes[configMSIX+3] &^= bit; on {
+		s.bytes[configMSIX+3] |= bit
+	}
+}
+
+// retrain brings the PCIe link to the target speed of Link Control 2.
+func (s *configSpace) retrain() {
+	s.function.speed = min(max(int(s.bytes[configLinkCtrl2]&linkSpeedBits), 1), s.function.bestSpeed)
+	s.bytes[configLinkStatus] = s.bytes[configLinkStatus]&^linkSpeedBits | byte(s.function.speed)
+}
+
+// write reports whether the bytes ask for an FLR.
+func (s *configSpace) write(data []byte, offset int) (flr bool) {
+	for i, value := range data {
+		at := offset + i
+		s.bytes[at] = s.bytes[at]&^s.writable[at]&^(value&s.clearable[at]) | value&s.writable[at]
+		flr = flr || at == configDeviceCtrl+1 && value&(deviceCtrlFLR>>8) != 0
+	}
+	return flr && s.function.flr
+}
+
+// PokeConfig sets 32 bits of configuration space, writable or not, such as the
+// link's width or the errors that AER has logged.
+func (c *card) PokeConfig(offset csr.ConfigOffset, value uint32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	binary.LittleEndian.PutUint32(c.config.bytes[offset:], value)
+}
+
+type cardConfig struct{ *card }
+
+func (c cardConfig) ReadAt(data []byte, offset int64) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n, err := c.fit(len(data), offset)
+	for i := range n {
+		if data[i] = c.config.bytes[int(offset)+i]; c.gone {
+			data[i] = 0xff
+		}
+	}
+	return n, err
+}
+
+func (c cardConfig) WriteAt(data []byte, offset int64) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n, err := c.fit(len(data), offset)
+	if !c.gone && c.config.write(data[:n], int(offset)) {
+		c.config.reset()
+		c.logic.reset(functionReset)
+	}
+	return n, err
+}
+
+// fit returns how many bytes of an access lie in configuration space.
+func (c cardConfig) fit(size int, offset int64) (int, error) {
+	switch {
+	case c.closed:
+		return 0, fmt.Errorf("configuration space: %w", os.ErrClosed)
+	case offset < 0:
+		return 0, fmt.Errorf("configuration space: offset %d: %w", offset, os.ErrInvalid)
+	case int64(size) > device.ConfigSize-offset:
+		return int(max(device.ConfigSize-offset, 0)), io.EOF
+	}
+	return size, nil
+}

@@ -1,0 +1,288 @@
+package sim
+
+import (
+	"encoding/binary"
+
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/csr/hfi1"
+)
+
+// Commands and their results (HCMD_* in chip.h).
+const (
+	commandStoreField  = 1
+	commandReadField   = 2
+	commandChangeState = 3
+	commandSendIdle    = 4
+	commandMisc        = 5
+	commandReadIdle    = 6
+	commandReadLCB     = 7
+	commandWriteLCB    = 8
+	commandEcho        = 0xff
+
+	commandRefused = 1
+	commandSuccess = 2
+
+	requestLCBReset = 7 // from the 8051 to the host
+)
+
+// Messages to the host, and the failures that come with them.
+const (
+	messageIdle      = 1 << 2
+	messageRequest   = 1 << 5
+	messageVerifyCap = 1 << 6
+	messageLinkUp    = 1 << 7
+	messageGoingDown = 1 << 8
+
+	failedSerDesInit = 1 << 4
+	failedOptimise   = 1 << 8
+	failedVerifyCap  = 1 << 9
+	failedConfigure  = 1 << 11
+)
+
+// configField is a word of the 8051's configuration, at the start of its data RAM.
+type configField int
+
+const (
+	fieldTransmit     configField = 0x06
+	fieldLocalPHY     configField = 0x07
+	fieldLocalFabric  configField = 0x08
+	fieldLocalMode    configField = 0x09
+	fieldLocalDevice  configField = 0x0a
+	fieldLocalLanes   configField = 0x0c
+	fieldVersion      configField = 0x0e
+	fieldRemotePHY    configField = 0x0f
+	fieldRemoteFabric configField = 0x10
+	fieldRemoteWidth  configField = 0x11
+	fieldLocalFrame   configField = 0x12
+	fieldRemoteFrame  configField = 0x13
+	fieldQuality      configField = 0x14
+	fieldRemoteDevice configField = 0x15
+	fieldDownReason   configField = 0x16
+
+	generalFields = 0x17
+	laneFields    = 8
+)
+
+const (
+	firmwareReady   = 0xa0
+	firmwareVersion = 1<<24 | 27<<16 // 1.27.0
+	idleTypes       = 16
+	idleSMA         = 3
+)
+
+// dc8051 is the processor that runs the link. Its firmware is not executed: the
+// model does what Linux expects of version 1.27.
+type dc8051 struct {
+	data    [4096]byte
+	trusted bool // the RSA engine has passed its code
+	running bool
+	seen    uint64 // the messages that the host has read
+	idle    [idleTypes]uint64
+}
+
+func (dc *dc8051) field(f configField) uint32 { return binary.LittleEndian.Uint32(dc.data[4*f:]) }
+
+func (dc *dc8051) setField(f configField, value uint32) {
+	binary.LittleEndian.PutUint32(dc.data[4*f:], value)
+}
+
+func wire8051(t reactions) {
+	t.of(hfi1.CceDcCtrl).write = func(m *Model, _ int, old, value uint64) {
+		if rises(hfi1.CceDcCtrlDcReset, old, value) {
+			m.resetDC()
+		}
+	}
+	t.of(hfi1.DcDc8051CfgRst).write = func(m *Model, _ int, _, value uint64) { m.reset8051(value) }
+	t.of(hfi1.DcDc8051CfgRamAccessCtrl).write = func(m *Model, _ int, _, value uint64) { m.readRAM(value) }
+	t.of(hfi1.DcDc8051CfgRamAccessWrData).write = func(m *Model, _ int, _, value uint64) { m.writeRAM(value) }
+	t.of(hfi1.DcDc8051CfgHostCmd0).write = func(m *Model, _ int, old, value uint64) {
+		if !hfi1.DcDc8051CfgHostCmd0ReqNew.IsSet(value) {
+			m.regs.set(hfi1.DcDc8051CfgHostCmd1, 0)
+		} else if !hfi1.DcDc8051CfgHostCmd0ReqNew.IsSet(old) && m.chip.dc8051.running {
+			m.command(hfi1.DcDc8051CfgHostCmd0ReqType.Get(value), hfi1.DcDc8051CfgHostCmd0ReqData.Get(value))
+		}
+	}
+	t.of(hfi1.DcDc8051CfgExtDev0).write = func(m *Model, _ int, old, value uint64) {
+		if rises(hfi1.DcDc8051CfgExtDev0Completed, old, value) && m.regs.field(hfi1.DcDc8051CfgExtDev1ReqNew) != 0 {
+			m.regs.set(hfi1.DcDc8051CfgExtDev1, 0)
+			m.verifyCapabilities()
+		}
+	}
+	t.of(hfi1.DcDc8051DbgErrInfoSetBy8051).read = func(m *Model) {
+		m.chip.dc8051.seen = m.regs.field(hfi1.DcDc8051DbgErrInfoSetBy8051HostMsg)
+	}
+}
+
+// resetDC resets the DCC, the LCB and the 8051, which loses its firmware.
+func (m *Model) resetDC() {
+	m.stopLink()
+	m.chip.dc8051 = dc8051{}
+	m.regs.reset(inDC)
+	m.regs.set(hfi1.DcDc8051CfgLocalGuid, m.guid)
+	m.regs.set(hfi1.DcDc8051CfgRst, hfi1.DcDc8051CfgRstM8051w.Mask())
+	m.giveLCB(toHost)
+	m.regs.setField(hfi1.DcDc8051StsCurStatePort, portOffline)
+	m.regs.setField(hfi1.DccCfgPortConfigLinkState, stateDown)
+}
+
+type lcbOwner uint64
+
+const (
+	to8051 lcbOwner = iota
+	toHost
+)
+
+func (m *Model) giveLCB(owner lcbOwner) {
+	m.regs.set(hfi1.DcDc8051CfgCsrAccessSel, hfi1.DcDc8051CfgCsrAccessSelDcc.Mask()|hfi1.DcDc8051CfgCsrAccessSelLcb.Bits(uint64(owner)))
+}
+
+// reset8051 stops the processor, or starts it if its code has been authorised (load_8051_firmware).
+func (m *Model) reset8051(resets uint64) {
+	dc := &m.chip.dc8051
+	if resets != 0 {
+		m.stopLink()
+		dc.running, dc.trusted = false, dc.trusted && !hfi1.DcDc8051CfgRstCram.IsSet(resets)
+		m.regs.setField(hfi1.DcDc8051StsCurStateFirmware, 0)
+		return
+	}
+	dc.trusted = dc.trusted || m.authorised(dc8051Image) && m.regs.field(hfi1.MiscCfgFwCtrlFw8051Loaded) != 0
+	if dc.running || !dc.trusted {
+		return
+	}
+	*dc = dc8051{trusted: true, running: true}
+	dc.setField(fieldVersion, firmwareVersion)
+	dc.setField(fieldTransmit, bothRates<<24|allLanes)
+	m.regs.set(hfi1.DcDc8051StsCurState, hfi1.DcDc8051StsCurStateFirmware.Bits(firmwareReady)|hfi1.DcDc8051StsCurStatePort.Bits(portOffline))
+}
+
+// ramWord returns the word of data RAM that the access registers point at, or nil
+// for code RAM, and moves on if they say so.
+func (m *Model) ramWord() []byte {
+	address := m.regs.field(hfi1.DcDc8051CfgRamAccessCtrlAddress)
+	if m.regs.field(hfi1.DcDc8051CfgRamAccessSetupAutoIncrAddr) != 0 {
+		m.regs.setField(hfi1.DcDc8051CfgRamAccessCtrlAddress, address+8)
+	}
+	m.regs.setField(hfi1.DcDc8051CfgRamAccessStatusAccessCompleted, 1)
+	if m.regs.field(hfi1.DcDc8051CfgRamAccessSetupRamSel) != 0 {
+		return nil
+	}
+	data := m.chip.dc8051.data[:]
+	return data[int(address&^7)%len(data):][:8]
+}
+
+func (m *Model) readRAM(control uint64) {
+	m.regs.set(hfi1.DcDc8051CfgRamAccessStatus, 0)
+	if hfi1.DcDc8051CfgRamAccessCtrlReadEna.IsSet(control) {
+		var word [8]byte
+		copy(word[:], m.ramWord())
+		m.regs.set(hfi1.DcDc8051CfgRamAccessRdData, binary.LittleEndian.Uint64(word[:]))
+	}
+}
+
+func (m *Model) writeRAM(value uint64) {
+	if m.regs.field(hfi1.DcDc8051CfgRamAccessCtrlWriteEna) == 0 {
+		return
+	}
+	if word := m.ramWord(); word != nil {
+		binary.LittleEndian.PutUint64(word, value)
+		return
+	}
+	if m.chip.dc8051.running {
+		m.violate("the 8051's code was overwritten while it ran")
+	}
+	m.chip.dc8051.trusted = false
+	m.chip.rsa.hashCode(dc8051Image, binary.LittleEndian.AppendUint64(nil, value))
+}
+
+// command answers do_8051_command.
+func (m *Model) command(kind, data uint64) {
+	// Messages last until the next command. The model spares those that the host
+	// has not read, since it may well be quicker than the host's interrupt.
+	over := m.chip.dc8051.seen
+	if kind == commandChangeState {
+		over = ^uint64(0)
+	}
+	m.regs.clearBits(hfi1.DcDc8051DbgErrInfoSetBy8051, hfi1.DcDc8051DbgErrInfoSetBy8051HostMsg.Bits(over))
+	code := uint64(commandSuccess)
+	answer, ok := m.execute(kind, data)
+	if !ok {
+		code = commandRefused
+	}
+	m.regs.set(hfi1.DcDc8051CfgHostCmd1, hfi1.DcDc8051CfgHostCmd1Completed.Mask()|
+		hfi1.DcDc8051CfgHostCmd1ReturnCode.Bits(code)|hfi1.DcDc8051CfgHostCmd1RspData.Bits(answer))
+}
+
+func (m *Model) execute(kind, data uint64) (answer uint64, ok bool) {
+	dc := &m.chip.dc8051
+	switch kind {
+	case commandStoreField, commandReadField:
+		field, ok := addressedField(data)
+		if ok && kind == commandStoreField {
+			dc.setField(field, uint32(data))
+		}
+		return uint64(dc.field(field)), ok
+	case commandChangeState:
+		return 0, m.changeState(uint8(data), uint8(data>>8))
+	case commandSendIdle:
+		return 0, m.sendIdle(data)
+	case commandReadIdle:
+		return dc.idle[data%idleTypes], true
+	case commandReadLCB, commandWriteLCB:
+		return m.accessLCB(kind, data)
+	}
+	return data, kind == commandMisc || kind == commandEcho
+}
+
+// addressedField finds the field of a command (load_8051_config, read_8051_config).
+func addressedField(data uint64) (configField, bool) {
+	field, lane := configField(uint8(data>>40)), configField(uint8(data>>32))
+	if lane < lanes {
+		return generalFields + lane*laneFields + field, field < laneFields
+	}
+	return field, field < generalFields
+}
+
+// accessLCB passes what does not fit a command through the request registers.
+func (m *Model) accessLCB(kind, data uint64) (uint64, bool) {
+	r := hfi1.DcLcbCfgRun + csr.Register(8*uint8(data))
+	at, ok := m.regs.find(r)
+	if !ok {
+		return 0, false
+	}
+	if kind == commandWriteLCB {
+		m.regs.write(r, at, data>>8|m.regs.field(hfi1.DcDc8051CfgExtDev0ReturnCode)<<40|m.regs.field(hfi1.DcDc8051CfgExtDev0RspData)<<48)
+		return 0, true
+	}
+	m.regs.setField(hfi1.DcDc8051CfgExtDev1ReqData, m.regs.get(r)>>48)
+	return m.regs.get(r), true
+}
+
+// tell interrupts the host with a message or a failure (handle_8051_interrupt).
+func (m *Model) tell(message, failure uint64) {
+	m.chip.dc8051.seen &^= message
+	m.regs.setBits(hfi1.DcDc8051DbgErrInfoSetBy8051,
+		hfi1.DcDc8051DbgErrInfoSetBy8051HostMsg.Bits(message)|hfi1.DcDc8051DbgErrInfoSetBy8051Error.Bits(failure))
+	m.raiseError(hfi1.DcDc8051ErrFlgSetBy8051, 0)
+}
+
+func (m *Model) sendIdle(message uint64) bool {
+	switch {
+	case m.link.phase != up:
+		return false
+	case m.looped():
+		m.hearIdle(message)
+	default:
+		m.cable.sendIdle(message)
+	}
+	return true
+}
+
+func (m *Model) hearIdle(message uint64) {
+	if m.link.phase != up {
+		return
+	}
+	m.chip.dc8051.idle[message%idleTypes] = message
+	if message%idleTypes == idleSMA {
+		m.tell(messageIdle, 0)
+	}
+}

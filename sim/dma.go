@@ -1,0 +1,110 @@
+package sim
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/hfi/hfi/device"
+)
+
+func end(m *device.Mapping) device.IOVA { return m.IOVA + device.IOVA(len(m.Bytes)) }
+
+// mappingAfter returns the index of the first mapping that ends above an address.
+func (c *card) mappingAfter(address device.IOVA) int {
+	low, high := 0, len(c.mappings)
+	for low < high {
+		if middle := (low + high) / 2; end(&c.mappings[middle]) <= address {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low
+}
+
+// MapDMA implements [device.Mapper].
+func (c *card) MapDMA(m device.Mapping) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := c.mappingAfter(m.IOVA)
+	switch {
+	case c.closed:
+		return fmt.Errorf("map DMA memory: %w", os.ErrClosed)
+	case end(&m) <= m.IOVA:
+		return fmt.Errorf("map %d bytes at %v for DMA: %w", len(m.Bytes), m.IOVA, os.ErrInvalid)
+	case i < len(c.mappings) && c.mappings[i].IOVA < end(&m):
+		return fmt.Errorf("map %d bytes at %v for DMA: %w at %v", len(m.Bytes), m.IOVA, os.ErrExist, c.mappings[i].IOVA)
+	}
+	m.File = nil
+	c.mappings = slices.Insert(c.mappings, i, m)
+	return nil
+}
+
+// UnmapDMA implements [device.Mapper].
+func (c *card) UnmapDMA(address device.IOVA, size int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := c.mappingAfter(address)
+	if i == len(c.mappings) || c.mappings[i].IOVA != address || len(c.mappings[i].Bytes) != size {
+		return fmt.Errorf("unmap %d bytes at %v: no such DMA mapping", size, address)
+	}
+	c.mappings = slices.Delete(c.mappings, i, i+1)
+	return nil
+}
+
+// masters reports whether the card may start a transfer. If not, nothing says so.
+func (c *card) masters() bool {
+	return !c.gone && !c.closed && c.config.awake() && c.config.bytes[configCommand]&commandBusMaster != 0
+}
+
+// reach returns host memory from an address to the end of its mapping, or nil.
+func (c *card) reach(address device.IOVA, writing bool, what string) []byte {
+	if !c.masters() {
+		return nil
+	}
+	i := c.mappingAfter(address)
+	if i == len(c.mappings) || c.mappings[i].IOVA > address {
+		c.violate("DMA of %s at %v, where no memory is mapped", what, address)
+		return nil
+	}
+	m := &c.mappings[i]
+	if writing && m.ReadOnly {
+		c.violate("DMA of %s to %v, which is mapped read-only", what, address)
+		return nil
+	}
+	return m.Bytes[address-m.IOVA:]
+}
+
+func (c *card) readHost(data []byte, address device.IOVA, what string) bool {
+	for len(data) > 0 {
+		n := copy(data, c.reach(address, false, what))
+		if n == 0 {
+			return false
+		}
+		data, address = data[n:], address+device.IOVA(n)
+	}
+	return true
+}
+
+func (c *card) writeHost(address device.IOVA, data []byte, what string) {
+	for len(data) > 0 {
+		n := copy(c.reach(address, true, what), data)
+		if n == 0 {
+			return
+		}
+		data, address = data[n:], address+device.IOVA(n)
+	}
+}
+
+// publish writes a word that the host polls: whole, and after all earlier writes.
+func (c *card) publish(address device.IOVA, value uint64, what string) {
+	if host := c.reach(address&^7, true, what); len(host) >= 8 {
+		var word [8]byte
+		binary.LittleEndian.PutUint64(word[:], value)
+		atomic.StoreUint64((*uint64)(unsafe.Pointer(&host[0])), binary.NativeEndian.Uint64(word[:]))
+	}
+}

@@ -1,0 +1,83 @@
+package sim
+
+// i2cTarget is a module's side of the two wires that the host drives bit by bit.
+type i2cTarget struct {
+	clock, data bool // as the host last left them
+	state       i2cState
+	bits        int // clock pulses of this byte; the ninth is the acknowledgement
+	shift       byte
+	offset      uint8
+	pulling     bool // it holds the data line low
+}
+
+type i2cState int
+
+const (
+	i2cIdle i2cState = iota
+	i2cAddress
+	i2cOffset
+	i2cWriting
+	i2cAboutToRead
+	i2cReading
+)
+
+// step takes the host's levels, and reports whether the module pulls the data line low.
+func (t *i2cTarget) step(q *qsfp, clock, data bool) bool {
+	switch {
+	case clock && t.clock && data != t.data: // a start or a stop
+		if t.state, t.bits, t.pulling = i2cAddress, 0, false; data {
+			t.state = i2cIdle
+		}
+	case t.state == i2cIdle:
+	case clock && !t.clock:
+		t.sample(data)
+	case !clock && t.clock:
+		t.drive(q)
+	}
+	t.clock, t.data = clock, data
+	return t.pulling
+}
+
+func (t *i2cTarget) sample(data bool) {
+	switch t.bits++; {
+	case t.state == i2cReading && t.bits == 9 && data: // the host wants no more
+		t.state = i2cIdle
+	case t.state != i2cReading && t.bits <= 8:
+		if t.shift <<= 1; data {
+			t.shift |= 1
+		}
+	}
+}
+
+func (t *i2cTarget) drive(q *qsfp) {
+	if t.bits == 9 {
+		t.bits = 0
+		if t.state >= i2cAboutToRead {
+			t.state, t.shift = i2cReading, q.read(t.offset)
+			t.offset++
+		}
+	}
+	if t.state == i2cReading {
+		t.pulling = t.bits < 8 && t.shift<<t.bits&0x80 == 0
+	} else {
+		t.pulling = t.bits == 8 && t.accept(q)
+	}
+}
+
+// accept takes the byte that has come in, and reports whether to acknowledge it.
+func (t *i2cTarget) accept(q *qsfp) bool {
+	switch {
+	case t.state == i2cOffset:
+		t.state, t.offset = i2cWriting, t.shift
+	case t.state == i2cWriting:
+		q.write(t.offset, t.shift)
+		t.offset++
+	case t.shift == moduleAddress:
+		t.state = i2cOffset
+	case t.shift == moduleAddress|1:
+		t.state = i2cAboutToRead
+	default:
+		t.state = i2cIdle
+	}
+	return t.state != i2cIdle
+}

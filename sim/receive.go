@@ -1,0 +1,254 @@
+package sim
+
+import (
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/device"
+)
+
+// The word that ends each entry of a header queue (RHF_* in common.h).
+const (
+	rhfSize = 8
+
+	rhfIB     = 2 << 12
+	rhfError  = 3 << 12
+	rhfBypass = 4 << 12
+
+	rhfUsesEager         = 1 << 15
+	rhfEagerIndexShift   = 16
+	rhfSC4               = 1 << 27
+	rhfSequenceShift     = 28
+	rhfEagerOffsetShift  = 32
+	rhfHeaderOffsetShift = 44
+
+	rhfDCError     = 1 << 55
+	rhfOpcodeError = 1 << 56
+	rhfTIDError    = 1 << 59
+	rhfLengthError = 1 << 60
+	rhfICRCError   = 1 << 63
+
+	lastSequence = 13
+)
+
+const (
+	// receiveCredits is the size of the port's buffer, in which stalled packets wait.
+	receiveCredits = 0x880
+	// arrayGroup is the unit in which contexts get entries of RcvArray.
+	arrayGroup = 8
+)
+
+// receiver is the receive side of the chip.
+type receiver struct {
+	queues   [contexts]queue
+	buffered int // bytes of stalled packets
+}
+
+// queue is a receive context.
+type queue struct {
+	entries    int // written since it was enabled
+	untold     int // written since the host last moved the head
+	eagerIndex int
+	eagerUsed  int // bytes
+	stalled    []arrival
+}
+
+func wireReceive(t reactions) {
+	t.of(hfi1.RcvCtrl).write = func(m *Model, _ int, _, value uint64) {
+		if hfi1.RcvCtrlRxRbufInit.IsSet(value) {
+			m.regs.setField(hfi1.RcvStatusRxRbufInitDone, 1)
+		}
+	}
+	t.of(hfi1.RcvCtxtCtrl.At(0)).write = (*Model).controlQueue
+	t.of(hfi1.RcvHdrHead.At(0)).write = func(m *Model, n int, _, _ uint64) {
+		m.chip.receiver.queues[n].untold = 0
+		m.resume(n)
+	}
+	t.of(hfi1.RcvEgrIndexHead.At(0)).write = func(m *Model, n int, _, _ uint64) { m.resume(n) }
+
+	// From write_uninitialized_csrs_and_memories.
+	t.of(hfi1.RcvHdrAddr.At(0)).ecc = hfi1.RcvErrStatusRxDmaCsrUncErr
+	t.of(hfi1.RcvHdrTailAddr.At(0)).ecc = hfi1.RcvErrStatusRxDmaCsrUncErr
+	t.of(hfi1.RcvTidFlowTable.At(0)).ecc = hfi1.RcvErrStatusRxLookupCsrParityErr
+	t.of(hfi1.RcvQpMapTable.At(0)).ecc = hfi1.RcvErrStatusRxRcvQpMapTableUncErr
+	array := t.of(hfi1.RcvArray.At(0))
+	array.ecc = hfi1.RcvErrStatusRxLookupRcvArrayUncErr
+	array.write = func(m *Model, i int, old, value uint64) {
+		if !hfi1.RcvArrayRtWriteEnable.IsSet(value) {
+			m.regs.set(hfi1.RcvArray.At(i), old)
+		}
+	}
+}
+
+func (m *Model) controlQueue(n int, old, value uint64) {
+	switch {
+	case !hfi1.RcvCtxtCtrlEnable.IsSet(value):
+		m.discardStalled(n)
+	case !hfi1.RcvCtxtCtrlEnable.IsSet(old):
+		m.chip.receiver.queues[n] = queue{}
+		m.regs.set(hfi1.RcvHdrTail.At(n), 0)
+		if entry, ring := m.queueShape(n); ring == 0 {
+			m.violate("receive context %d was enabled with no header queue (entries of %d words)", n, entry)
+		}
+	default:
+		m.resume(n)
+	}
+}
+
+// queueShape returns the sizes of an entry and of the whole queue, in words (set_hdrq_regs).
+func (m *Model) queueShape(n int) (entry, ring int) {
+	entry = [8]int{1: 2, 2: 16, 4: 32}[hfi1.RcvHdrEntSizeEntSize.Get(m.regs.get(hfi1.RcvHdrEntSize.At(n)))]
+	return entry, entry * 32 * int(hfi1.RcvHdrCntCnt.Get(m.regs.get(hfi1.RcvHdrCnt.At(n))))
+}
+
+func (m *Model) receive(n int, p arrival) {
+	rx := &m.chip.receiver
+	switch {
+	case n >= contexts || !hfi1.RcvCtxtCtrlEnable.IsSet(m.regs.get(hfi1.RcvCtxtCtrl.At(n))):
+		m.drop()
+	case len(rx.queues[n].stalled) == 0 && m.place(n, &p, true):
+	case rx.buffered+len(p.data) > receiveCredits*bar.BlockSize:
+		m.regs.count(hfi1.RcvBufOvflCnt)
+	default:
+		rx.queues[n].stalled = append(rx.queues[n].stalled, p.kept())
+		rx.buffered += len(p.data)
+		m.showStall(n)
+		return
+	}
+	m.returnVLCredits(p)
+}
+
+// resume gives stalled packets the room that the host has made.
+func (m *Model) resume(n int) {
+	for q := &m.chip.receiver.queues[n]; len(q.stalled) > 0 && m.place(n, &q.stalled[0], false); {
+		m.unstall(n)
+	}
+}
+
+func (m *Model) discardStalled(n int) {
+	for len(m.chip.receiver.queues[n].stalled) > 0 {
+		m.unstall(n)
+	}
+}
+
+func (m *Model) unstall(n int) {
+	q := &m.chip.receiver.queues[n]
+	m.chip.receiver.buffered -= len(q.stalled[0].data)
+	m.returnVLCredits(q.stalled[0])
+	q.stalled = q.stalled[1:]
+	m.showStall(n)
+}
+
+func (m *Model) showStall(n int) {
+	m.regs.set(hfi1.RcvCtxtStatus.At(n), uint64(min(len(m.chip.receiver.queues[n].stalled), 1)))
+	m.regs.setField(hfi1.RcvStatusRxRbufPktPending, uint64(min(m.chip.receiver.buffered, 1)))
+}
+
+// place hands a packet to the host or drops it. It returns false if the packet must wait.
+func (m *Model) place(n int, p *arrival, fresh bool) bool {
+	control := m.regs.get(hfi1.RcvCtxtCtrl.At(n))
+	entry, ring := m.queueShape(n)
+	tail := int(m.regs.get(hfi1.RcvHdrTail.At(n)))
+	if ring == 0 || (tail+entry)%ring == int(hfi1.RcvHdrHeadHead.Get(m.regs.get(hfi1.RcvHdrHead.At(n)))) {
+		if hfi1.RcvCtxtCtrlDontDropRhqFull.IsSet(control) {
+			return false
+		}
+		m.regs.add(hfi1.RcvHdrOvflCnt.At(n), 1)
+		return true
+	}
+	rhf, header := p.rhf, p.data[:p.header]
+	if room := 4*entry - rhfSize; len(header) > room {
+		rhf, header = rhf|rhfLengthError, header[:room]
+	}
+	if payload := p.data[p.header:]; len(payload) > 0 {
+		where, full := m.fillEager(n, control, payload)
+		if full && hfi1.RcvCtxtCtrlDontDropEgrFull.IsSet(control) {
+			if fresh {
+				m.regs.count(hfi1.RcvContextEgrStall)
+			}
+			return false
+		}
+		if full {
+			m.regs.count(hfi1.RcvTidFullErrCnt)
+		}
+		rhf |= where
+	}
+	m.regs.add(hfi1.RcvDataPktCnt.Register(), 1)
+	m.regs.add(hfi1.RcvDwordCnt.Register(), uint64(p.data.words()))
+	// The header ends where the RHF begins.
+	m.writeEntry(n, header, rhf|uint64(entry-(rhfSize+len(header))/4)<<rhfHeaderOffsetShift)
+	return true
+}
+
+// fillEager stores a payload, and returns the bits of the RHF that say where. A
+// payload that finds no buffer is lost, and its header has a TID error (rcv_hdrerr).
+func (m *Model) fillEager(n int, control uint64, payload []byte) (rhf uint64, full bool) {
+	q, shape := &m.chip.receiver.queues[n], m.regs.get(hfi1.RcvEgrCtrl.At(n))
+	base, count := arrayGroup*int(hfi1.RcvEgrCtrlEgrBaseIndex.Get(shape)), arrayGroup*int(hfi1.RcvEgrCtrlEgrCnt.Get(shape))
+	shared := !hfi1.RcvCtxtCtrlOnePacketPerEgrBuffer.IsSet(control)
+	index, used := q.eagerIndex, q.eagerUsed
+	if used > 0 && (!shared || used+len(payload) > bufferSize(hfi1.RcvCtxtCtrlEgrBufSize.Get(control))) {
+		if index, used = index+1, 0; index >= count {
+			index = 0
+		}
+		// The head names the buffer that the host is still reading (update_usrhead).
+		if index == int(hfi1.RcvEgrIndexHeadHead.Get(m.regs.get(hfi1.RcvEgrIndexHead.At(n)))) {
+			return rhfTIDError, true
+		}
+	}
+	var buffer uint64
+	if index < count && base+index < hfi1.RcvArray.Len() {
+		buffer = m.regs.get(hfi1.RcvArray.At(base + index))
+	}
+	if used+len(payload) > bufferSize(hfi1.RcvArrayRtBufSize.Get(buffer)) {
+		m.regs.count(hfi1.RcvTidValidErrCnt)
+		return rhfTIDError, false
+	}
+	m.writeHost(device.IOVA(hfi1.RcvArrayRtAddr.Get(buffer)<<12)+device.IOVA(used), payload, "a payload")
+	q.eagerIndex, q.eagerUsed = index, (used+len(payload)+bar.BlockSize-1)&^(bar.BlockSize-1)
+	return rhfUsesEager | uint64(index)<<rhfEagerIndexShift | uint64(used/bar.BlockSize)<<rhfEagerOffsetShift, false
+}
+
+// bufferSize undoes encoded_size.
+func bufferSize(code uint64) int {
+	if code == 0 {
+		return 0
+	}
+	return 2048 << code
+}
+
+// writeEntry adds an entry to a header queue that has room, and gives its RHF the sequence number.
+func (m *Model) writeEntry(n int, header []byte, rhf uint64) {
+	q, control := &m.chip.receiver.queues[n], m.regs.get(hfi1.RcvCtxtCtrl.At(n))
+	entry, ring := m.queueShape(n)
+	tail := int(m.regs.get(hfi1.RcvHdrTail.At(n))) + entry
+	last := device.IOVA(m.regs.get(hfi1.RcvHdrAddr.At(n))) + device.IOVA(4*tail-rhfSize)
+	if tail >= ring {
+		tail = 0
+	}
+	m.regs.set(hfi1.RcvHdrTail.At(n), uint64(tail))
+	m.writeHost(last-device.IOVA(len(header)), header, "a header")
+	m.publish(last, rhf&^(0xf<<rhfSequenceShift)|uint64(q.entries%lastSequence+1)<<rhfSequenceShift, "an RHF")
+	if hfi1.RcvCtxtCtrlTailUpd.IsSet(control) {
+		m.publish(device.IOVA(m.regs.get(hfi1.RcvHdrTailAddr.At(n))), uint64(tail), "a header queue's tail")
+	}
+	q.entries++
+	q.untold++
+	if !hfi1.RcvCtxtCtrlIntrAvail.IsSet(control) {
+		return
+	}
+	// A time-out, if there is one, runs out at once.
+	wanted := int(hfi1.RcvHdrHeadCounter.Get(m.regs.get(hfi1.RcvHdrHead.At(n))))
+	if m.regs.get(hfi1.RcvAvailTimeOut.At(n)) != 0 || wanted != 0 && q.untold >= wanted {
+		m.interrupt(sourceAvailable + source(n))
+	}
+}
+
+// ScribbleHeaderQueue adds an entry with any RHF to an enabled receive context,
+// full or not. Only the sequence number is made right, so that the host takes it.
+func (m *Model) ScribbleHeaderQueue(context int, rhf uint64) {
+	m.do(func() {
+		if _, ring := m.queueShape(context); ring > 0 && hfi1.RcvCtxtCtrlEnable.IsSet(m.regs.get(hfi1.RcvCtxtCtrl.At(context))) {
+			m.writeEntry(context, nil, rhf)
+		}
+	})
+}

@@ -1,0 +1,116 @@
+package sim
+
+import "github.com/hfi/hfi/csr"
+
+const (
+	pageShift = 12
+	pageSlots = 1 << pageShift / 4
+)
+
+// layout gives each register of a chip a slot. Slot 0 stands for every hole.
+// Models of one chip share it.
+type layout struct {
+	chip    *csr.Map
+	pages   []*[pageSlots]uint32 // the slot at each offset
+	places  []place              // by slot
+	firsts  []int                // by definition: the slot of element 0
+	cleared []csr.Register       // by definition: the register in which its ones clear bits
+}
+
+// place says which element of which definition a register is.
+type place struct{ definition, index uint16 }
+
+func newLayout(chip *csr.Map) *layout {
+	l := &layout{chip: chip, pages: make([]*[pageSlots]uint32, chip.BARSize>>pageShift)}
+	holes := new([pageSlots]uint32)
+	for i := range l.pages {
+		l.pages[i] = holes
+	}
+	slots := 1
+	for _, d := range chip.Registers {
+		l.firsts, l.cleared = append(l.firsts, slots), append(l.cleared, d.Register)
+		slots += d.Count
+	}
+	l.places = make([]place, slots)
+	for i := range chip.Registers {
+		for element := range chip.Registers[i].Elements() {
+			offset, slot := element.Register().Offset(), l.firsts[i]+element.Index
+			if l.pages[offset>>pageShift] == holes {
+				l.pages[offset>>pageShift] = new([pageSlots]uint32)
+			}
+			l.pages[offset>>pageShift][offset/4%pageSlots] = uint32(slot)
+			l.places[slot] = place{uint16(i), uint16(element.Index)}
+		}
+	}
+	for _, d := range chip.Registers {
+		if partner, ok := l.find(d.Clear); ok && d.Clear != 0 {
+			l.cleared[partner.definition] = d.Register
+		}
+	}
+	return l
+}
+
+func (l *layout) slot(r csr.Register) uint32 {
+	return l.pages[r.Offset()>>pageShift][r.Offset()/4%pageSlots]
+}
+
+func (l *layout) find(r csr.Register) (place, bool) {
+	if int(r.Offset()) >= l.chip.BARSize || r.Offset()%4 != 0 {
+		return place{}, false
+	}
+	slot := l.slot(r)
+	return l.places[slot], slot != 0
+}
+
+// registerFile holds the values of a chip's registers.
+type registerFile struct {
+	*layout
+	values []uint64 // by slot
+}
+
+func newRegisterFile(l *layout) registerFile {
+	f := registerFile{l, make([]uint64, len(l.places))}
+	f.reset(func(*csr.Definition) bool { return true })
+	return f
+}
+
+// reset gives the chosen registers their reset values.
+func (f *registerFile) reset(chosen func(*csr.Definition) bool) {
+	for i := range f.chip.Registers {
+		if d := &f.chip.Registers[i]; chosen(d) {
+			for slot := f.firsts[i]; slot < f.firsts[i]+d.Count; slot++ {
+				f.values[slot] = d.Reset
+			}
+		}
+	}
+}
+
+// write does what the access kind says to the register that find placed.
+func (f *registerFile) write(r csr.Register, at place, value uint64) {
+	switch d := &f.chip.Registers[at.definition]; d.Access {
+	case csr.ReadWrite:
+		kept := f.get(r) & d.ClearBits &^ value
+		f.set(r, value&^d.ClearBits&^d.ActionBits|kept)
+	case csr.WriteOneToClear:
+		f.clearBits(f.cleared[at.definition]+r-d.Register, value)
+	}
+}
+
+func (f *registerFile) get(r csr.Register) uint64           { return f.values[f.slot(r)] }
+func (f *registerFile) set(r csr.Register, value uint64)    { f.values[f.slot(r)] = value }
+func (f *registerFile) add(r csr.Register, n uint64)        { f.values[f.slot(r)] += n }
+func (f *registerFile) setBits(r csr.Register, bits uint64) { f.values[f.slot(r)] |= bits }
+
+func (f *registerFile) clearBits(r csr.Register, bits uint64) { f.values[f.slot(r)] &^= bits }
+
+// field and setField are for registers that are no array.
+func (f *registerFile) field(field csr.Field) uint64 { return field.Get(f.get(field.Register())) }
+
+func (f *registerFile) setField(field csr.Field, n uint64) {
+	f.set(field.Register(), field.Set(f.get(field.Register()), n))
+}
+
+// count adds 1 to a 32-bit counter.
+func (f *registerFile) count(c csr.Counter) {
+	f.set(c.Register(), uint64(uint32(f.get(c.Register())+1)))
+}

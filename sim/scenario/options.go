@@ -1,0 +1,44 @@
+package scenario
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hfi/hfi/sim"
+)
+
+// setOption takes one OPTION=VALUE.
+func setOption(options *sim.Options, option string) error {
+	name, value, _ := strings.Cut(option, "=")
+	name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
+	shares := map[string]*float64{"drop": &options.Drop, "corrupt": &options.Corrupt, "fecn": &options.FECN}
+	var want string
+	var err error
+	switch share := shares[name]; {
+	case share != nil:
+		if *share, err = strconv.ParseFloat(value, 64); err == nil && *share >= 0 && *share <= 1 {
+			return nil
+		}
+		want = "a share of packets from 0 to 1, such as 0.01"
+	case name == "train":
+		if options.Train, err = time.ParseDuration(value); err == nil && options.Train >= 0 {
+			return nil
+		}
+		want = "a time, such as 5s"
+	case name == "seed":
+		if options.Seed, err = strconv.ParseUint(value, 10, 64); err == nil {
+			return nil
+		}
+		want = "a whole number, such as 1"
+	case name == "cable":
+		if options.Socket = value; value != "" {
+			return nil
+		}
+		want = "the path of a socket"
+	default:
+		return fmt.Errorf("no option %q; there are train, cable, drop, corrupt, fecn and seed", name)
+	}
+	return fmt.Errorf("%s takes %s, not %q", name, want, value)
+}

@@ -1,0 +1,90 @@
+// Package scenario opens the chip model in a named state, such as a fault.
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/sim"
+)
+
+// opener makes a device from the options of a target.
+type opener func(sim.Options) (device.Device, error)
+
+var scenarios = map[string]opener{
+	"":          model(nil, nil),
+	"reset":     model(func(o *sim.Options) { o.Cold = true }, nil),
+	"no-cable":  model(func(o *sim.Options) { o.Cable = sim.NoCable }, nil),
+	"no-peer":   model(func(o *sim.Options) { o.Cable = sim.NoPeer }, nil),
+	"bad-cable": model(func(o *sim.Options) { o.Cable = sim.BadCable }, nil),
+	"frozen": model(nil, func(m *sim.Model) error {
+		m.RaiseError(hfi1.SendPioErrStatusPioWriteAddrParityErr, 0)
+		return nil
+	}),
+	"overheated": model(nil, func(m *sim.Model) error {
+		m.SetTemperature(110)
+		return nil
+	}),
+	"gone": model(nil, func(m *sim.Model) error {
+		m.Vanish()
+		return nil
+	}),
+}
+
+// model returns the opener of an hfi1 that is built as adjust says and then
+// driven into its state. Either may be nil.
+func model(adjust func(*sim.Options), drive func(*sim.Model) error) opener {
+	return func(options sim.Options) (device.Device, error) {
+		if adjust != nil {
+			adjust(&options)
+		}
+		m, err := sim.New(options)
+		if err != nil {
+			return nil, err
+		}
+		if drive != nil {
+			if err := drive(m); err != nil {
+				return nil, errors.Join(err, m.Close())
+			}
+		}
+		return m, nil
+	}
+}
+
+// Open makes a new model for a target of the form sim[:SCENARIO][,OPTION=VALUE]...
+// Its violations go to the standard logger, as a card's would to the kernel's log.
+func Open(target string) (device.Device, error) {
+	dev, err := open(target)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", target, err)
+	}
+	return dev, nil
+}
+
+func open(target string) (device.Device, error) {
+	parts := strings.Split(target, ",")
+	prefix, name, _ := strings.Cut(strings.ToLower(strings.TrimSpace(parts[0])), ":")
+	if prefix != "sim" {
+		return nil, errors.New("the model's targets are sim[:SCENARIO][,OPTION=VALUE]")
+	}
+	scenario, ok := scenarios[name]
+	if !ok {
+		if strings.Contains(name, "=") {
+			return nil, fmt.Errorf("an option follows a comma: sim,%s", name)
+		}
+		return nil, fmt.Errorf("no scenario %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(scenarios))[1:], ", "))
+	}
+	options := sim.Options{Target: target, OnViolation: func(v sim.Violation) { log.Printf("the model saw a violation: %s", v) }}
+	for _, option := range parts[1:] {
+		if err := setOption(&options, option); err != nil {
+			return nil, err
+		}
+	}
+	return scenario(options)
+}
