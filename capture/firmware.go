@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/hfi/hfi/chip"
 	"github.com/hfi/hfi/chip/firmware"
 	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/dump"
@@ -14,8 +15,9 @@ import (
 )
 
 type firmwareReport struct {
-	// Version is the running firmware's, which only a kernel driver can tell a looker.
-	Version *string        `json:"version"`
+	Status *chip.FirmwareStatus `json:"status"`
+	// Version takes writes to fetch, so it is known only if the kernel's driver tells.
+	Version string         `json:"version,omitempty"`
 	Files   []firmwareFile `json:"files"`
 }
 
@@ -29,9 +31,12 @@ type firmwareFile struct {
 
 func readFirmware(dev device.Device, d *dump.Dump, machine host.Host) firmwareReport {
 	report := firmwareReport{Files: []firmwareFile{}}
+	if status, err := chip.ReadFirmware(d.Device().BAR()); err == nil {
+		report.Status = &status
+	}
 	if card, err := machine.Find(d.Address); err == nil && card.Name != "" && !dev.Info().Recorded {
 		if version, err := os.ReadFile(card.Path() + "/infiniband/" + card.Name + "/fw_ver"); err == nil {
-			report.Version = new(strings.TrimSpace(string(version)))
+			report.Version = strings.TrimSpace(string(version))
 		}
 	}
 	folder := dev.Info().Firmware

@@ -84,8 +84,8 @@ func slotNames(chip *csr.Map) map[csr.Register]string {
 }
 
 func countsErrors(name string) bool {
-	// Link events arrive as error interrupts, and PCIe counts its own retries.
-	if name == "CCE_ERR_INT_CNT" || strings.HasPrefix(name, "PcieRetry") {
+	// Link events arrive as error interrupts.
+	if name == "CCE_ERR_INT_CNT" {
 		return false
 	}
 	name = strings.ToUpper(name)

@@ -2,6 +2,7 @@ package chip
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/csr"
@@ -61,7 +62,7 @@ func (i *Info) readHFI1(l *look.Looker) {
 	i.HFI = second.Int(hfi1.CceRevision2HfiId)
 	if code, ok := hfi1.Map.Field(hfi1.CceRevision2ImplCode); ok && second.Known {
 		n := code.Field.Get(second.Value)
-		if i.Implementation = bar.Known(code.StateName(n)); i.Implementation.Value == "" {
+		if i.Implementation = bar.Known(strings.ToLower(code.StateName(n))); i.Implementation.Value == "" {
 			i.Implementation.Value = fmt.Sprint("code ", n)
 		}
 	}

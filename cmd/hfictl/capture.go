@@ -35,7 +35,7 @@ post it in public.`,
 			if output == "" || output == "-" {
 				return usageError(cmd, errors.New("-o must name the archive, such as report.tar.gz"))
 			}
-			if err := a.checkOutput(output); err != nil {
+			if err := a.checkOutput("-o", output); err != nil {
 				return err
 			}
 			dev, err := a.look()

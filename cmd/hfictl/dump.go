@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +40,7 @@ marked partial, and the exit status is 2.`,
 			if output == "-" {
 				output, a.json = "", true
 			}
-			if err := a.checkOutput(output); err != nil {
+			if err := a.checkOutput("-o", output); err != nil {
 				return err
 			}
 			dev, err := a.look()
@@ -79,18 +80,18 @@ func (a *app) printDump(d *dump.Dump, output string) error {
 	return nil
 }
 
-// checkOutput refuses an output file that the command also reads or traces to.
-func (a *app) checkOutput(path string) error {
+// checkOutput refuses, for a flag, an output file that the command also reads or traces to.
+func (a *app) checkOutput(flag, path string, otherInputs ...string) error {
 	if path != "" && path == a.trace {
-		return fmt.Errorf("-o and --trace both name %s; give each a file", path)
+		return fmt.Errorf("%s and --trace both name %s; give each a file", flag, path)
 	}
-	inputs := append([]string{a.deviceTarget(), a.trace}, a.headers...)
+	inputs := slices.Concat([]string{a.deviceTarget(), a.trace}, a.headers, otherInputs)
 	if a.held != nil {
 		inputs = append(inputs, a.held.Info().Target)
 	}
 	for _, input := range inputs {
 		if sameRegularFile(path, input) {
-			return fmt.Errorf("-o would overwrite %s, which this command uses; name another file", input)
+			return fmt.Errorf("%s would overwrite %s, which this command uses; name another file", flag, input)
 		}
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/holder"
 	"github.com/hfi/hfi/internal/text"
 )
 
@@ -62,6 +63,9 @@ unless --read-only is given.`,
 			if err != nil {
 				return err
 			}
+			if dev.Info().ResetsOnClose { // no holder has it, so its care falls to the shell
+				defer holder.GuardHeat(untraced(dev), a.serviceLog())()
+			}
 			s := &shell{app: a, dev: dev, stdin: a.stdin}
 			if script == nil {
 				return s.prompt(cmd.Context())
@@ -71,6 +75,14 @@ unless --read-only is given.`,
 	}
 	cmd.Flags().BoolVar(&readOnly, "read-only", false, "only look: never reset or write, and take a card that the kernel owns")
 	return cmd
+}
+
+// untraced keeps reads that no command made out of a trace, which a test may replay.
+func untraced(dev device.Device) device.Device {
+	if wrapper, ok := dev.(interface{ Unwrap() device.Device }); ok {
+		return wrapper.Unwrap()
+	}
+	return dev
 }
 
 // isTerminal reports whether a stream of the app is a terminal, without a word to it.

@@ -45,8 +45,27 @@ func Overview() Source {
 	}
 }
 
-func links(r bar.Reader) ([]Item, error) {
-	return nil, nil
+func links(r bar.Reader) (items []Item, err error) {
+	ports, err := chip.ReadLinks(r)
+	for _, link := range ports {
+		value := fmt.Sprintf("%v (%s)", link.State, link.Physical)
+		if link.Up.Value && link.Loopback.Value {
+			value += " in loopback"
+		}
+		if link.LID.Value != 0 {
+			value += fmt.Sprint(", LID ", link.LID)
+		}
+		name := fmt.Sprint("port ", link.Port)
+		items = append(items, Item{Name: name, Label: name, Value: value, Alarm: link.Up.Known && !link.Up.Value})
+	}
+	if frozen, err := chip.ReadFreeze(r); err == nil {
+		item := Item{Name: "chip", Label: "chip", Value: "not frozen", Alarm: frozen, Quiet: !frozen}
+		if frozen {
+			item.Value = "frozen"
+		}
+		items = append(items, item)
+	}
+	return items, err
 }
 
 // gauge returns an item for part of a whole, such as "send context 3".

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,18 +11,29 @@ import (
 )
 
 // Registers watches the registers and fields that patterns stand for. Whether
-// one is safe to read is tested at each sample.
+// one is safe to read is tested at each sample. The Source serves one Run.
 func Registers(options register.Options, patterns ...string) Source {
+	last := make([][]register.Value, len(patterns))
 	return func(dev device.Device, _ time.Time) ([]Section, error) {
-		values, err := register.Read(dev, options, patterns...)
-		if err != nil {
-			return nil, err
-		}
 		section, seen := Section{Title: "Registers"}, map[string]bool{}
-		for _, value := range values {
-			if item := registerItem(value); !seen[item.Name] {
-				seen[item.Name] = true
-				section.Items = append(section.Items, item)
+		for i, pattern := range patterns {
+			values, err := register.Read(dev, options, pattern)
+			// A link that trains takes the LCB away and gives it back, which must not end the watch.
+			if errors.Is(err, register.ErrNeedsForce) && last[i] != nil {
+				values, err = last[i], nil
+				for j := range values {
+					values[j].Missing = "not read: it is unsafe now"
+				}
+			}
+			if err != nil {
+				return nil, err
+			}
+			last[i] = values
+			for _, value := range values {
+				if item := registerItem(value); !seen[item.Name] {
+					seen[item.Name] = true
+					section.Items = append(section.Items, item)
+				}
 			}
 		}
 		return []Section{section}, nil

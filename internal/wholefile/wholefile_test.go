@@ -1,0 +1,74 @@
+package wholefile_test
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/hfi/hfi/internal/wholefile"
+)
+
+func writing(content string, then error) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.WriteString(w, content)
+		return errors.Join(err, then)
+	}
+}
+
+func requireFolder(t *testing.T, dir string, want map[string]string) {
+	t.Helper()
+	if entries, _ := os.ReadDir(dir); len(entries) != len(want) {
+		t.Errorf("the folder holds %v", entries)
+	}
+	for name, content := range want {
+		if got, err := os.ReadFile(filepath.Join(dir, name)); string(got) != content {
+			t.Errorf("%s holds %q (%v), want %q", name, got, err, content)
+		}
+	}
+}
+
+func TestFailureKeepsTheOldFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "dump")
+	if err := wholefile.Write(path, writing("old", nil)); err != nil {
+		t.Fatal(err)
+	}
+	if err := wholefile.Write(path, writing("ne", syscall.ENOSPC)); !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), path) {
+		t.Errorf("got %v", err)
+	}
+	requireFolder(t, dir, map[string]string{"dump": "old"})
+}
+
+func TestLinkAndPermissionsStay(t *testing.T) {
+	dir := t.TempDir()
+	file, link := filepath.Join(dir, "file"), filepath.Join(dir, "link")
+	if err := errors.Join(os.WriteFile(file, []byte("old"), 0o600), os.Symlink("file", link), wholefile.Write(link, writing("new", nil))); err != nil {
+		t.Fatal(err)
+	}
+	requireFolder(t, dir, map[string]string{"file": "new", "link": "new"})
+	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the file is now %v (%v)", info, err)
+	}
+}
+
+func TestPipeIsWrittenInPlace(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	pipe, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pipe.Close()
+	if err := wholefile.Write(path, writing("new", nil)); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := io.ReadAll(pipe); string(got) != "new" {
+		t.Errorf("the pipe gave %q (%v)", got, err)
+	}
+}
