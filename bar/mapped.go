@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"sync"
 	"unsafe"
 
@@ -33,6 +34,13 @@ type Mapped struct {
 
 	mu      sync.RWMutex // keeps Close from unmapping under a Read or Write
 	windows []window     // nil once closed
+	send    sendWindow   // empty if read-only or closed
+}
+
+// sendWindow is the whole blocks of the last piece, in the form that is quickest to test.
+type sendWindow struct {
+	start, end csr.Offset
+	base       uintptr // where offset 0 would be
 }
 
 type window struct {
@@ -61,6 +69,10 @@ func MapFile(chip *csr.Map, fd int, layout Layout) (*Mapped, error) {
 			return nil, errors.Join(fmt.Errorf("map %#x bytes of the BAR at %v: %w", piece.Size, piece.Offset, err), m.Close())
 		}
 		m.windows = append(m.windows, window{piece.Offset, bytes})
+		if !layout.ReadOnly {
+			end := piece.Offset + csr.Offset(piece.Size)&^(BlockSize-1)
+			m.send = sendWindow{piece.Offset, end, uintptr(unsafe.Pointer(&bytes[0])) - uintptr(piece.Offset)}
+		}
 	}
 	return m, nil
 }
@@ -74,7 +86,7 @@ func (m *Mapped) Close() error {
 	for _, w := range m.windows {
 		errs = append(errs, unix.Munmap(w.bytes))
 	}
-	m.windows = nil
+	m.windows, m.send = nil, sendWindow{}
 	return errors.Join(errs...)
 }
 
@@ -105,14 +117,8 @@ func (m *Mapped) ReadBatch(registers []csr.Register, values []uint64) (int, erro
 	return len(registers), nil
 }
 
-func (m *Mapped) load(r csr.Register) (value uint64, err error) {
-	err = m.access(r, func(address unsafe.Pointer) {
-		if r.Size() == 4 {
-			value = uint64(load32(address))
-		} else {
-			value = load64(address)
-		}
-	})
+func (m *Mapped) load(r csr.Register) (uint64, error) {
+	value, err := m.access(OpRead, r, 0)
 	if err != nil {
 		return 0, fmt.Errorf("read %s: %w", m.chip.Name(r), err)
 	}
@@ -120,23 +126,16 @@ func (m *Mapped) load(r csr.Register) (value uint64, err error) {
 }
 
 // Write implements BAR.
-func (m *Mapped) Write(r csr.Register, value uint64) error {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	var err error
+func (m *Mapped) Write(r csr.Register, value uint64) (err error) {
 	switch {
 	case m.readOnly:
 		err = ErrReadOnly
 	case value > r.Ones():
 		err = fmt.Errorf("%#x does not fit its 32 bits", value)
 	default:
-		err = m.access(r, func(address unsafe.Pointer) {
-			if r.Size() == 4 {
-				store32(address, uint32(value))
-			} else {
-				store64(address, value)
-			}
-		})
+		m.mu.RLock()
+		_, err = m.access(OpWrite, r, value)
+		m.mu.RUnlock()
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", m.chip.Name(r), err)
@@ -144,20 +143,36 @@ func (m *Mapped) Write(r csr.Register, value uint64) error {
 	return nil
 }
 
-// access calls touch with the register's address, under a guard.
-func (m *Mapped) access(r csr.Register, touch func(unsafe.Pointer)) error {
-	if int(r.Offset())%r.Size() != 0 {
-		return fmt.Errorf("the offset is not a multiple of %d", r.Size())
+// access makes one load or store, under a guard.
+func (m *Mapped) access(op Op, r csr.Register, value uint64) (loaded uint64, err error) {
+	address, err := m.address(r)
+	if err != nil {
+		return 0, err
+	}
+	defer endGuard(debug.SetPanicOnFault(true), &err)
+	switch narrow := r.Size() == 4; {
+	case op == OpRead && narrow:
+		loaded = uint64(load32(address))
+	case op == OpRead:
+		loaded = load64(address)
+	case narrow:
+		store32(address, uint32(value))
+	default:
+		store64(address, value)
+	}
+	return loaded, nil
+}
+
+func (m *Mapped) address(r csr.Register) (unsafe.Pointer, error) {
+	if int(r.Offset())&(r.Size()-1) != 0 {
+		return nil, fmt.Errorf("the offset is not a multiple of %d", r.Size())
 	}
 	for i := range m.windows {
 		if w := &m.windows[i]; w.holds(r.Offset(), r.Size()) {
-			return Guard(func() error {
-				touch(unsafe.Pointer(&w.bytes[r.Offset()-w.offset]))
-				return nil
-			})
+			return unsafe.Pointer(&w.bytes[r.Offset()-w.offset]), nil
 		}
 	}
-	return m.missing()
+	return nil, m.missing()
 }
 
 func (m *Mapped) missing() error {
@@ -167,20 +182,26 @@ func (m *Mapped) missing() error {
 	return ErrAbsent
 }
 
-// WritePacket implements BAR. Both send windows must lie in one piece. It takes
-// no lock and has no guard of its own: see [Guard].
+// WritePacket implements BAR. Both send windows must lie in the last piece. It
+// takes no lock and has no guard of its own: see [Guard].
 func (m *Mapped) WritePacket(p *Packet) error {
-	if m.readOnly {
+	if w := &m.send; !p.isRing() || min(p.First, p.Start) < w.start || p.First >= w.end || p.End > w.end {
+		return m.refuse(p)
+	}
+	storePacket(m.send.base, p)
+	return nil
+}
+
+func (p *Packet) isRing() bool {
+	return (p.First|p.Next|p.Start|p.End)%BlockSize == 0 && p.Start <= p.Next && p.Next < p.End
+}
+
+func (m *Mapped) refuse(p *Packet) error {
+	switch {
+	case m.readOnly:
 		return fmt.Errorf("write a packet: %w", ErrReadOnly)
-	}
-	if (p.First|p.Next|p.Start|p.End)%BlockSize != 0 || p.Next < p.Start || p.Next >= p.End {
+	case !p.isRing():
 		return fmt.Errorf("write a packet: blocks at %v and %v do not suit a ring from %v to %v", p.First, p.Next, p.Start, p.End)
-	}
-	for i := range m.windows {
-		if w := &m.windows[i]; w.holds(p.First, BlockSize) && w.holds(p.Start, int(p.End-p.Start)) {
-			storePacket(uintptr(unsafe.Pointer(unsafe.SliceData(w.bytes)))-uintptr(w.offset), p)
-			return nil
-		}
 	}
 	return fmt.Errorf("write a packet at %v: %w", p.First, m.missing())
 }

@@ -131,7 +131,7 @@ func (c *Context) enableLocked() error {
 	c.queue = newQueue(c.headers.Bytes, c.eager.Bytes, c.config)
 	tail := c.spare
 	if c.config.DMATail {
-		tail = c.headers.IOVA + device.IOVA(len(c.queue.entries))
+		tail = c.headers.IOVA + device.IOVA(c.queue.size)
 	}
 	err := c.apply(append(c.arraySettings(true),
 		share.Set(hfi1.RcvHdrCnt.At(n), hfi1.RcvHdrCntCnt.Bits(uint64(c.config.Entries/entryGroup))),

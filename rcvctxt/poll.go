@@ -33,16 +33,16 @@ func (c *Context) Poll(handle func(*Packet)) (n int, err error) {
 		return 0, c.wrap(err)
 	}
 
-	var counted Counters
 	defer func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.polling = false
+		counted := c.queue.counted
+		c.polling, c.queue.counted = false, Counters{}
 		c.counters.add(&counted)
 		n, err = int(counted.Packets), c.wrap(errors.Join(err, c.settleLocked()))
 	}()
 	for more := true; more && most > 0; most -= headBatch {
-		taken, takeErr := c.queue.take(min(most, headBatch), handle, &counted)
+		taken, takeErr := c.queue.take(min(most, headBatch), handle)
 		if taken == 0 {
 			break
 		}

@@ -13,92 +13,118 @@ type Packet struct {
 	Payload []byte // with any padding, without the ICRC; a packet that failed may lack it
 }
 
-// queue is the host's end of a header queue and its eager buffers. It believes
-// nothing that the chip writes without checking it against their sizes.
-type queue struct {
-	entries   []byte
-	eager     []byte
-	eagerSize int
-	tail      *atomic.Uint64 // nil if sequence numbers show what is new
+const (
+	headerEnd = entrySize - rhfSize
 
-	head      int // in bytes
-	sequence  int
-	eagerHead int // the buffer last used
-	eagerTold int // and the one that the chip was last told of
-	packet    Packet
+	firstSequence RHF = 1 << sequenceShift
+	sequenceMask  RHF = (1<<sequenceBits - 1) << sequenceShift
+)
+
+// queue is the host's end of a header queue and its eager buffers. It believes
+// nothing that the chip writes without checking it against their sizes. It holds
+// pointers, not slices, whose own checks would double the time a packet takes.
+type queue struct {
+	entries unsafe.Pointer
+	size    int // in bytes
+	head    int
+	tail    *atomic.Uint64 // nil if sequence numbers show what is new
+
+	sequence RHF // the awaited number, in its place
+	compared RHF // sequenceMask, or 0 with a tail
+
+	eager        unsafe.Pointer
+	eagerSize    int
+	eagerBuffers int
+	eagerHead    int // the buffer last used
+	eagerTold    int // and the one that the chip was last told of
+
+	packet  Packet
+	counted Counters // by the Poll that is running
 }
 
 func newQueue(headers, eager []byte, config Config) queue {
-	size := config.Entries * entrySize
-	q := queue{entries: headers[:size], eager: eager[:config.EagerBuffers*config.EagerSize], eagerSize: config.EagerSize, sequence: 1}
+	q := queue{
+		entries: unsafe.Pointer(&headers[0]), size: config.Entries * entrySize, sequence: firstSequence, compared: sequenceMask,
+		eager: unsafe.Pointer(&eager[0]), eagerSize: config.EagerSize, eagerBuffers: config.EagerBuffers,
+	}
 	if config.DMATail {
-		q.tail = (*atomic.Uint64)(unsafe.Pointer(&headers[size]))
+		q.tail, q.compared = (*atomic.Uint64)(unsafe.Pointer(&headers[q.size])), 0
 	}
 	return q
 }
 
-// peek returns the entry at the head, and its RHF. The atomic load keeps later
+// peek returns the RHF at the head, and where it lies. The atomic load keeps later
 // reads of the packet from coming before it.
-func (q *queue) peek() (*[entrySize]byte, RHF) {
-	entry := (*[entrySize]byte)(q.entries[q.head:])
-	return entry, RHF((*atomic.Uint64)(unsafe.Pointer(&entry[entrySize-rhfSize])).Load())
+func (q *queue) peek() (RHF, unsafe.Pointer) {
+	at := unsafe.Add(q.entries, q.head+headerEnd)
+	return RHF((*atomic.Uint64)(at).Load()), at
 }
+
+func (q *queue) isStale(rhf RHF) bool { return (rhf^q.sequence)&q.compared != 0 }
 
 // pending returns the most entries that can be new.
 func (q *queue) pending() (int, error) {
-	size := len(q.entries) / entrySize
+	entries := q.size / entrySize
 	if q.tail == nil {
-		if _, rhf := q.peek(); rhf.get(sequenceShift, sequenceBits) != q.sequence {
+		if rhf, _ := q.peek(); q.isStale(rhf) {
 			return 0, nil
 		}
-		return size, nil
+		return entries, nil
 	}
 	tail := q.tail.Load()
-	if tail%entryWords != 0 || tail/entryWords >= uint64(size) {
-		return 0, fmt.Errorf("%w: a tail of %#x in a queue of %d entries", ErrMalformed, tail, size)
+	if tail%entryWords != 0 || tail/entryWords >= uint64(entries) {
+		return 0, fmt.Errorf("%w: a tail of %#x in a queue of %d entries", ErrMalformed, tail, entries)
 	}
-	return (int(tail/entryWords) - q.head/entrySize + size) % size, nil
+	return (int(tail/entryWords) - q.head/entrySize + entries) % entries, nil
 }
 
 // take hands over up to most packets, and returns how many entries it consumed.
-func (q *queue) take(most int, handle func(*Packet), counters *Counters) (int, error) {
-	p := &q.packet
+func (q *queue) take(most int, handle func(*Packet)) (int, error) {
 	for n := range most {
-		entry, rhf := q.peek()
-		if rhf.get(sequenceShift, sequenceBits) != q.sequence && q.tail == nil {
+		rhf, end := q.peek()
+		if q.isStale(rhf) {
 			return n, nil
 		}
-		if q.head += entrySize; q.head == len(q.entries) {
+		if q.head += entrySize; q.head == q.size {
 			q.head = 0
 		}
-		if q.sequence++; q.sequence > lastSequence {
-			q.sequence = 1
+		if q.sequence += firstSequence; q.sequence > lastSequence*firstSequence {
+			q.sequence = firstSequence
 		}
 
-		const headerEnd = entrySize - rhfSize
-		start := 4 * rhf.get(headerOffsetShift, headerOffsetBits)
-		sound := start <= headerEnd
-		start = min(start, headerEnd)
-		p.RHF, p.Header, p.Payload = rhf, entry[start:headerEnd:headerEnd], nil
-		if rhf.get(useEagerShift, 1) != 0 {
-			index, offset := rhf.get(eagerIndexShift, eagerIndexBits), eagerUnit*rhf.get(eagerOffsetShift, eagerOffsetBits)
-			size := rhf.Length() - icrcSize - (headerEnd - start)
-			from := index*q.eagerSize + offset
-			if size >= 0 && offset+size <= q.eagerSize && from < len(q.eager) {
-				p.Payload, q.eagerHead = q.eager[from:from+size:from+size], index
-			} else {
-				sound = false
-			}
+		q.packet.RHF = rhf
+		header := rhf.headerSize()
+		size := rhf.Length() - icrcSize - header
+		index, offset := rhf.get(eagerIndexShift, eagerIndexBits), eagerUnit*rhf.get(eagerOffsetShift, eagerOffsetBits)
+		if rhf.usesEager() && uint(header) <= headerEnd && uint(size) <= maxEagerSize && offset+size <= q.eagerSize && index < q.eagerBuffers {
+			q.packet.Header = bytesAt(unsafe.Add(end, -header), header)
+			q.packet.Payload = bytesAt(unsafe.Add(q.eager, index*q.eagerSize+offset), size)
+			q.eagerHead = index
+		} else if err := q.takeHeader(end); err != nil {
+			return n + 1, err
 		}
+		q.counted.Packets++
+		q.counted.Bytes += uint64(rhf.Length())
 		if rhf.Failed() {
-			counters.countErrors(rhf)
-		} else if !sound {
-			counters.Malformed++
-			return n + 1, fmt.Errorf("%w: RHF %#x (%v) points outside the buffers", ErrMalformed, uint64(rhf), rhf)
+			q.counted.countErrors(rhf)
 		}
-		counters.Packets++
-		counters.Bytes += uint64(rhf.Length())
-		handle(p)
+		handle(&q.packet)
 	}
 	return most, nil
 }
+
+// takeHeader is for a packet with no payload to be had. Only one that failed may
+// point outside the buffers.
+func (q *queue) takeHeader(end unsafe.Pointer) error {
+	p := &q.packet
+	header := p.RHF.headerSize()
+	if !p.RHF.Failed() && (header < 0 || p.RHF.usesEager()) {
+		q.counted.Malformed++
+		return fmt.Errorf("%w: RHF %#x (%v) points outside the buffers", ErrMalformed, uint64(p.RHF), p.RHF)
+	}
+	header = max(header, 0)
+	p.Header, p.Payload = bytesAt(unsafe.Add(end, -header), header), nil
+	return nil
+}
+
+func bytesAt(at unsafe.Pointer, size int) []byte { return (*[maxEagerSize]byte)(at)[:size:size] }

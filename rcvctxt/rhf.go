@@ -81,6 +81,11 @@ var RHFDefinition = &csr.Definition{Name: "RHF", Count: 1, Fields: []csr.FieldDe
 
 func (f RHF) get(shift, width uint) int { return int(f >> shift & (1<<width - 1)) }
 
+func (f RHF) usesEager() bool { return f&(1<<useEagerShift) != 0 }
+
+// headerSize is negative if the header is said to start beyond its entry.
+func (f RHF) headerSize() int { return headerEnd - 4*f.get(headerOffsetShift, headerOffsetBits) }
+
 // Length returns the size of the whole packet in bytes, with its ICRC.
 func (f RHF) Length() int { return 4 * f.get(lengthShift, lengthBits) }
 
