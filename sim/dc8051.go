@@ -244,7 +244,7 @@ func addressedField(data uint64) (configField, bool) {
 
 // accessLCB passes what does not fit a command through the request registers.
 func (m *Model) accessLCB(kind, data uint64) (uint64, bool) {
-	r := hfi1.DcLcbCfgRun + csr.Register(8*uint8(data))
+	r := hfi1.DcLcbCfgRun + 8*csr.Register(uint8(data))
 	at, ok := m.regs.find(r)
 	if !ok {
 		return 0, false
