@@ -128,9 +128,7 @@ func (c *Card) start(ctx context.Context) error {
 		}
 		d.resolveLoopback()
 		c.lid, c.mtu, c.loopback, c.rate = d.lid(), d.mtu(), d.link.loopback != NoLoopback, d.width()*laneRate
-		for i := range c.masks {
-			c.masks[i] = d.read(hfi1.CceIntMask.At(i))
-		}
+		c.masks = d.masks()
 	})
 	if err != nil {
 		return err
@@ -166,12 +164,6 @@ func (c *Card) start(ctx context.Context) error {
 	}
 	go c.supervise(wake, watched)
 	return nil
-}
-
-func (d *driver) setMasks(masks sources) {
-	for i, mask := range masks {
-		d.write(hfi1.CceIntMask.At(i), mask)
-	}
 }
 
 func (c *Card) supervise(wake <-chan struct{}, watched sources) {

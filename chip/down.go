@@ -12,7 +12,7 @@ import (
 const drainTimeout = 100 * time.Millisecond
 
 func (d *driver) maskInterrupts() string {
-	d.fill(hfi1.CceIntMask, hfi1.CceIntMask.Len(), 0)
+	d.setMasks(sources{})
 	return "masked"
 }
 

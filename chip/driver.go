@@ -63,12 +63,20 @@ func newDriver(dev device.Device, options Options) *driver {
 	}
 }
 
+// CheckChip returns the error that [Up] would give for a target that has a chip
+// which this package cannot bring up. It wraps [errors.ErrUnsupported].
+func CheckChip(target string, m *csr.Map) error { return checkChip(target, m, "bring-up") }
+
+func checkChip(target string, m *csr.Map, what string) error {
+	if isHFI1(m) {
+		return nil
+	}
+	return unsupported(fmt.Sprintf("%s is a %s: %s is not supported on qib cards; its registers can be read, written and dumped", target, m.Chip, what))
+}
+
 // drivable says why a device cannot be driven, if it cannot.
 func drivable(dev device.Device, what string) error {
-	if m := dev.BAR().Map(); !isHFI1(m) {
-		return unsupported(fmt.Sprintf("%s is a %s: qib %s is not supported; its registers can be read, written and dumped", dev.Info().Target, m.Chip, what))
-	}
-	return writable(dev, what)
+	return cmp.Or(checkChip(dev.Info().Target, dev.BAR().Map(), what), writable(dev, what))
 }
 
 func writable(dev device.Device, what string) error {

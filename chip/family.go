@@ -19,33 +19,36 @@ type family struct {
 
 	freeze csr.Register
 	frozen uint64 // any of these bits
+
+	scratch []csr.Register
 }
 
 func familyOf(m *csr.Map) family {
-	qib := func(freeze csr.Field, ports qibPorts) family {
-		return family{ports.read, freeze.Register(), freeze.Mask()}
+	qib := func(scratch csr.Register, freeze csr.Field, ports qibPorts) family {
+		return family{ports.read, freeze.Register(), freeze.Mask(), []csr.Register{scratch}}
 	}
 	switch m.Chip {
 	case qib7322.Map.Chip:
-		return qib(qib7322.ControlFreezeMode, qibPorts{
+		return qib(qib7322.Scratch, qib7322.ControlFreezeMode, qibPorts{
 			status:   []csr.Register{qib7322.IBCStatusA0, qib7322.IBCStatusA1},
 			physical: qib7322.IBCStatusA0LinkTrainingState, logical: qib7322.IBCStatusA0LinkState,
 			wide: qib7322.IBCStatusA0LinkWidthActive.Mask(),
 			ddr:  qib7322.IBCStatusA0LinkSpeedActive.Mask(), qdr: qib7322.IBCStatusA0LinkSpeedQDR.Mask(),
 		})
 	case qib7220.Map.Chip:
-		return qib(qib7220.ControlFreezeMode, qibPorts{
+		return qib(qib7220.Scratch, qib7220.ControlFreezeMode, qibPorts{
 			status:   []csr.Register{qib7220.IBCStatus},
 			physical: qib7220.IBCStatusLinkTrainingState, logical: qib7220.IBCStatusLinkState,
 			wide: qib7220.IBCStatusLinkWidthActive.Mask(), ddr: qib7220.IBCStatusLinkSpeedActive.Mask(),
 		})
 	case qib6120.Map.Chip:
-		return qib(qib6120.ControlFreezeMode, qibPorts{
+		return qib(qib6120.Scratch, qib6120.ControlFreezeMode, qibPorts{
 			status:   []csr.Register{qib6120.IBCStatus},
 			physical: qib6120.IBCStatusLinkTrainingState, logical: qib6120.IBCStatusLinkState,
 		})
 	}
-	return family{readHFI1Links, hfi1.CceStatus, allFrozen}
+	s := hfi1.CceScratch
+	return family{readHFI1Links, hfi1.CceStatus, allFrozen, []csr.Register{s.At(0), s.At(1), s.At(2), s.At(3)}}
 }
 
 func isHFI1(m *csr.Map) bool { return m.Chip == hfi1.Map.Chip }

@@ -56,6 +56,19 @@ func (d *driver) isRaised(s source) bool {
 	return d.read(hfi1.CceIntStatus.At(int(s/64)))>>(s%64)&1 != 0
 }
 
+func (d *driver) masks() (enabled sources) {
+	for i := range enabled {
+		enabled[i] = d.read(hfi1.CceIntMask.At(i))
+	}
+	return enabled
+}
+
+func (d *driver) setMasks(enabled sources) {
+	for i, mask := range enabled {
+		d.write(hfi1.CceIntMask.At(i), mask)
+	}
+}
+
 // errorGroup is a register of error flags with a source of its own.
 type errorGroup struct {
 	source       source

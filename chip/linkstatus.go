@@ -211,7 +211,7 @@ func (d *driver) linkDetails(up bool) *LinkDetails {
 	}
 	if up {
 		details.TransmitLanes = uint8(d.fetch(transmitSetting) & everyLane)
-		details.ReceiveLanes = uint8(d.fetch(localTraining) & everyLane)
+		details.ReceiveLanes = uint8(d.fetch(localTraining) >> 16 & everyLane)
 		details.Quality = int(bitsAt(24, 3).Get(d.fetch(qualitySetting)))
 	}
 	return details

@@ -133,11 +133,14 @@ func without(steps []step, names ...Step) []step {
 	return slices.DeleteFunc(steps, func(s step) bool { return slices.Contains(names, s.name) })
 }
 
-// Check returns the error that [Up] would give for bad options or bad firmware
-// files. It needs no device, so it can run before one is opened, and thus reset.
+// Check returns the error that [Up] would give for bad options, a bad bus or bad
+// firmware files. It needs no device, so it can run before one is opened, and thus reset.
 // It looks at the files only if o.Firmware is set.
 func (o Options) Check() error {
 	_, steps, err := o.plan()
+	if err == nil && includes(steps, StepGen3) {
+		err = checkBus(o.Gen3)
+	}
 	if err != nil || o.Firmware == nil {
 		return err
 	}

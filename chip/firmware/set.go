@@ -16,22 +16,25 @@ type Set struct {
 	Platform       *Platform // nil without the file; for a card that has none of its own
 }
 
+type part struct {
+	name     string
+	images   *[]*Image
+	required bool
+}
+
+func (s *Set) parts() []part {
+	return []part{{DC8051File, &s.DC8051, true}, {FabricFile, &s.Fabric, true}, {SBusFile, &s.SBus, false}, {PCIeFile, &s.PCIe, false}}
+}
+
+func debugName(name string) string { return strings.TrimSuffix(name, ".fw") + "_d.fw" }
+
 // Load reads the firmware in a folder such as /lib/firmware, preferring its
 // updates subfolder as Linux does. Any file that is there must be sound.
 func Load(fsys fs.FS) (*Set, error) {
 	set := new(Set)
-	for _, part := range []struct {
-		name     string
-		images   *[]*Image
-		required bool
-	}{
-		{DC8051File, &set.DC8051, true},
-		{FabricFile, &set.Fabric, true},
-		{SBusFile, &set.SBus, false},
-		{PCIeFile, &set.PCIe, false},
-	} {
-		for _, name := range []string{part.name, strings.TrimSuffix(part.name, ".fw") + "_d.fw"} {
-			image, _, err := find(fsys, name)
+	for _, part := range set.parts() {
+		for _, name := range []string{part.name, debugName(part.name)} {
+			_, image, _, err := find(fsys, name)
 			if err != nil {
 				return nil, err
 			}
@@ -44,20 +47,20 @@ func Load(fsys fs.FS) (*Set, error) {
 		}
 	}
 	var err error
-	if _, set.Platform, err = find(fsys, PlatformFile); err != nil {
+	if _, _, set.Platform, err = find(fsys, PlatformFile); err != nil {
 		return nil, err
 	}
 	return set, nil
 }
 
 // find returns nothing, and no error, for a file that is not there.
-func find(fsys fs.FS, name string) (*Image, *Platform, error) {
+func find(fsys fs.FS, name string) (path string, _ *Image, _ *Platform, _ error) {
 	for _, path := range []string{"updates/" + name, name} {
 		if image, platform, err := Read(fsys, path); !errors.Is(err, fs.ErrNotExist) {
-			return image, platform, err
+			return path, image, platform, err
 		}
 	}
-	return nil, nil, nil
+	return "", nil, nil, nil
 }
 
 func missing(fsys fs.FS, name string) error {

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/chip"
+)
+
+func init() { looking.add(newQSFPCommand) }
+
+func newQSFPCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "qsfp",
+		Short: "Show the cable, and why it would be refused",
+		Long: `Shows whether a module is in an hfi1's cage and, from its memory, its vendor,
+part, power class and alarms. Reading the alarms clears them in the module. A
+module that the board would refuse makes the exit status 1.
+
+` + fetchHelp,
+		Example: `  hfictl -d sim qsfp
+  hfictl -d 03:00.0 qsfp --fetch`,
+		Args: cobra.NoArgs,
+	}
+	open := a.fetchFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dev, err := open()
+		if err != nil {
+			return err
+		}
+		cable, err := chip.InspectCable(cmd.Context(), dev)
+		if err != nil {
+			return err
+		}
+		err = a.print(cable, func(w io.Writer) {
+			switch {
+			case !cable.Present:
+				fmt.Fprintln(w, "present\tno: no cable is plugged in")
+			case cable.Module == nil:
+				fmt.Fprintf(w, "present\tyes\nmodule\t%s\n", notAvailable(dev, cable.Unavailable))
+			default:
+				describeModule(w, cable.Module)
+			}
+			if cable.Refused != "" {
+				fmt.Fprintf(w, "refused\t%s\n", cable.Refused)
+			}
+		})
+		if err == nil && cable.Refused != "" {
+			return errFault
+		}
+		return err
+	}
+	return cmd
+}
+
+func describeModule(w io.Writer, m *chip.Module) {
+	fmt.Fprintf(w, "present\tyes\nvendor\t%s\npart\t%s, revision %s\nserial\t%s, made %s\n", m.Vendor, m.Part, m.Revision, m.Serial, m.Date)
+	fmt.Fprintf(w, "kind\t%s, %d m, %g Gb/s on each lane\npower class\t%d\n", m.Technology, m.Metres, float64(m.Rate)/1000, m.PowerClass)
+	if m.Volts != 0 {
+		fmt.Fprintf(w, "sensors\t%.1f °C, %.2f V\n", m.Celsius, m.Volts)
+	}
+	fmt.Fprintf(w, "alarms\t%s\n", cmp.Or(strings.Join(m.Alarms, ", "), "none"))
+}

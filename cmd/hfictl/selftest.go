@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/diagnose"
+)
+
+func init() { driving.add(newSelfTestCommand) }
+
+func newSelfTestCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "selftest",
+		Short: "Prove register access, DMA and interrupts",
+		Long: `Walks bits through the scratch registers, has the card write to host memory, and
+forces an interrupt. It needs neither firmware nor a link, and puts back what it
+changes. A card without a holder is reset, as by every command that drives. On a
+qib only the registers are tested.`,
+		Example: `  hfictl -d sim:reset selftest`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dev, err := a.drive()
+			if err != nil {
+				return err
+			}
+			findings, err := diagnose.SelfTest(cmd.Context(), dev)
+			if err != nil {
+				return err
+			}
+			return a.printFindings(findings, "The self-test passed.")
+		},
+	}
+}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi"
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/device"
+)
+
+func init() {
+	driving.add(newResetCommand)
+	driving.add(newUpCommand)
+	driving.add(newDownCommand)
+}
+
+func newUpCommand(a *app) *cobra.Command {
+	var f upFlags
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Reset a card and bring its link up",
+		Long: `Resets an hfi1 and takes it through these steps: identify, reset, gen3 (only with
+--gen3), init, thermal, firmware, platform, qsfp, link, port, armed, active.
+Outside loopback the last two need --lid. Stop after a step with --until, look at
+the card, and go on with --from.
+
+Closing a card resets it, so without a holder up stays in the foreground as one,
+and takes the card down on Ctrl-C. A step that fails says what it waited for,
+saves a dump and the last accesses, and makes the exit status 1. Bad firmware
+files are refused before the card is touched.`,
+		Example: `  hfictl -d sim:reset up --loopback
+  hfictl -d 03:00.0 up --gen3 --lid 1
+  hfictl -d 03:00.0 up --until firmware`,
+		Args: noLoopbackArgument,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dev, err := a.openToBringUp(&f)
+			if err != nil {
+				return err
+			}
+			if err := a.runSteps(cmd.Context(), dev, &f, chip.Up); err != nil {
+				return err
+			}
+			if info := dev.Info(); !info.ResetsOnClose || info.Address == "" || a.held != nil {
+				return nil
+			}
+			return errors.Join(a.hold(cmd.Context(), dev), a.takeDown(dev, &f))
+		},
+	}
+	f.registerSteps(cmd, chip.UpSteps())
+	return cmd
+}
+
+// noLoopbackArgument explains "--loopback lcb", which pflag takes for two things.
+func noLoopbackArgument(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 && cmd.Flags().Changed("loopback") && new(chip.Loopback).Set(args[0]) == nil {
+		return fmt.Errorf("write --loopback=%s, with the equals sign", args[0])
+	}
+	return cobra.NoArgs(cmd, args)
+}
+
+func newResetCommand(a *app) *cobra.Command {
+	var f upFlags
+	cmd := &cobra.Command{
+		Use:   "reset",
+		Short: "Reset a card",
+		Long: `Stops an hfi1's traffic and resets its PCI function, which ends its link, stops
+its firmware and loses every register's value; take a dump first if it is stuck.
+This is up --until reset, and it takes up's flags, but it never stays as a holder.`,
+		Example: `  hfictl -d sim:frozen reset`,
+		Args:    noLoopbackArgument,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			last := chip.StepReset
+			if f.gen3 {
+				last = chip.StepGen3
+			}
+			f.options.Until = cmp.Or(f.options.Until, last)
+			dev, err := a.openToBringUp(&f)
+			if err != nil {
+				return err
+			}
+			return a.runSteps(cmd.Context(), dev, &f, chip.Up)
+		},
+	}
+	f.registerSteps(cmd, chip.UpSteps())
+	hideFlags(cmd, "loopback", "lid", "mtu", "timeout", "from", "until")
+	return cmd
+}
+
+func newDownCommand(a *app) *cobra.Command {
+	var f upFlags
+	cmd := &cobra.Command{
+		Use:   "down",
+		Short: "Stop a card's traffic and take its link offline",
+		Long: `Undoes up on a card that a holder has open, in these steps: interrupts, receive,
+send, offline, release. It goes on after a step that fails. The firmware stays
+loaded, so up --from qsfp trains the link again.`,
+		Example: `  hfictl -d sim down`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if card, ok := a.unheldCard(); ok {
+				if err := chip.CheckChip(card.Address, card.Chip); err != nil {
+					return err
+				}
+			}
+			dev, err := a.driveHeld()
+			if errors.Is(err, hfi.ErrNoHolder) {
+				return errors.New("no holder of yours has this card open, so there is nothing to take down: closing a card resets it")
+			} else if err != nil {
+				return err
+			}
+			f.options.Log = a.log
+			return a.runSteps(context.WithoutCancel(cmd.Context()), dev, &f, chip.Down)
+		},
+	}
+	f.registerSteps(cmd, chip.DownSteps())
+	// A script may give up and down the same flags.
+	hideFlags(cmd, "firmware", "loopback", "lid", "mtu", "timeout", "gen3", "hold")
+	return cmd
+}
+
+func hideFlags(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
+}
+
+type stepReport struct {
+	Name    chip.Step `json:"name"`
+	OK      bool      `json:"ok"`
+	Seconds float64   `json:"seconds"`
+	Detail  string    `json:"detail,omitempty"`
+	Error   string    `json:"error,omitempty"`
+}
+
+// runSteps shows each step as it ends, or all of them at the end as JSON.
+func (a *app) runSteps(ctx context.Context, dev device.Device, f *upFlags,
+	run func(context.Context, device.Device, chip.Options) ([]chip.StepResult, error),
+) error {
+	var steps []stepReport
+	f.options.OnStep = func(r chip.StepResult) {
+		step, outcome := stepReport{r.Step, r.Err == nil, r.Duration.Seconds(), r.Detail, ""}, "ok"
+		if r.Err != nil {
+			step.Error, outcome = r.Err.Error(), "FAILED"
+		}
+		if steps = append(steps, step); !a.json {
+			fmt.Fprintf(a.stdout, "%-10s  %-6s  %7v  %s\n", r.Step, outcome, r.Duration.Round(time.Millisecond), r.Detail)
+		}
+	}
+	_, err := run(ctx, dev, f.options)
+	if steps == nil {
+		return err
+	}
+	printErr := a.print(struct {
+		Steps []stepReport `json:"steps"`
+	}{steps}, func(io.Writer) {})
+	if err != nil {
+		return a.stepFailed(ctx, dev, f, err)
+	}
+	return printErr
+}

@@ -1,0 +1,224 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/holder"
+	"github.com/hfi/hfi/host"
+	"github.com/hfi/hfi/ib/packet"
+)
+
+// upFlags are the flags of every command that can bring a card up.
+type upFlags struct {
+	options  chip.Options
+	firmware string
+	evidence string
+	gen3     bool
+	hold     bool
+
+	needsNeighbour bool // loopback is no default for this command
+}
+
+// register adds the flags of a command that carries traffic.
+func (f *upFlags) register(cmd *cobra.Command) {
+	f.registerSteps(cmd, chip.UpSteps())
+	cmd.Flags().BoolVar(&f.options.NoRecover, "no-recover", false, "stop at a halt, a freeze or a lost link, and leave it as it is")
+}
+
+func (f *upFlags) registerSteps(cmd *cobra.Command, steps []chip.Step) {
+	flags, o := cmd.Flags(), &f.options
+	flags.StringVar(&f.firmware, "firmware", "", "the `DIR` that holds the firmware (default: /lib/firmware for a card)")
+	flags.Var(&o.Loopback, "loopback", "turn packets back in the serdes, the lcb or a cable plug, as in --loopback=lcb")
+	flags.Lookup("loopback").NoOptDefVal = chip.LoopbackSerDes.String()
+	flags.Var((*lidFlag)(&o.LID), "lid", "the port's address; outside loopback, the port stays in Init without one")
+	flags.Var(&o.MTU, "mtu", "the most payload in a packet, such as 4096 or 4k (default 10240)")
+	flags.DurationVar(&o.Timeout, "timeout", chip.DefaultTimeout, "how long the link may take to train, and the neighbour to arm")
+	flags.StringVar((*string)(&o.From), "from", "", "go on from this `STEP`")
+	flags.StringVar((*string)(&o.Until), "until", "", "stop after this `STEP`")
+	flags.BoolVar(&f.gen3, "gen3", false, "raise the PCIe link to 8 GT/s, which resets the card's bus and needs root")
+	flags.BoolVar(&o.Force, "force", false, "break a lock that the chip's other HFI holds too long")
+	flags.BoolVar(&f.hold, "hold", false, "after a failure, keep the card open for other commands until Ctrl-C")
+	flags.StringVar(&f.evidence, "evidence", ".", "after a failure, save a dump and the last accesses in this `DIR`")
+
+	var names []string
+	for _, step := range steps {
+		names = append(names, string(step))
+	}
+	for flag, choices := range map[string][]string{"from": names, "until": names, "loopback": {"serdes", "lcb", "cable"}} {
+		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+	}
+	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("firmware"), cmd.MarkFlagDirname("evidence")))
+}
+
+// lidFlag is a port's address, written like any other number.
+type lidFlag packet.LID
+
+func (l *lidFlag) String() string { return strconv.Itoa(int(*l)) }
+func (*lidFlag) Type() string     { return "LID" }
+
+func (l *lidFlag) Set(text string) error {
+	const last = 0xbfff // the rest are multicast addresses
+	n, err := csr.ParseValue(text)
+	if err != nil {
+		return err
+	}
+	if n == 0 || n > last {
+		return fmt.Errorf("a port's LID is 1 to %#x", last)
+	}
+	*l = lidFlag(n)
+	return nil
+}
+
+func requireFolder(flag, path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", flag, err)
+	case !info.IsDir():
+		return fmt.Errorf("%s: %s is a file; name a folder", flag, path)
+	}
+	return nil
+}
+
+// unheldCard returns the card that driving the target would open, and so reset.
+func (a *app) unheldCard() (host.Card, bool) {
+	if a.held != nil || !host.IsCardName(a.deviceTarget()) {
+		return host.Card{}, false
+	}
+	card, err := host.Local().Find(a.deviceTarget())
+	_, held := holder.Find(card.Address)
+	return card, err == nil && !held
+}
+
+// openToBringUp opens the device once all is checked that can be without it.
+func (a *app) openToBringUp(f *upFlags) (device.Device, error) {
+	o := &f.options
+	if o.Log = a.log; o.Timeout <= 0 {
+		return nil, fmt.Errorf("--timeout is %v: it must be above 0", o.Timeout)
+	}
+	if err := requireFolder("--evidence", f.evidence); err != nil {
+		return nil, err
+	}
+	if f.firmware != "" {
+		if err := requireFolder("--firmware", f.firmware); err != nil {
+			return nil, err
+		}
+		o.Firmware = os.DirFS(f.firmware)
+	}
+	if card, ok := a.unheldCard(); ok {
+		if err := a.prepareFor(card, f); err != nil {
+			return nil, err
+		}
+	}
+	if err := o.Check(); err != nil {
+		return nil, err
+	}
+	dev, err := a.drive()
+	if err == nil && f.gen3 && o.Gen3 == nil {
+		o.Gen3, err = a.busOf(dev)
+	}
+	return dev, err
+}
+
+func (a *app) prepareFor(card host.Card, f *upFlags) (err error) {
+	if err := chip.CheckChip(card.Address, card.Chip); err != nil {
+		return err
+	}
+	// For a card that cannot be opened at all, that is the thing to say first.
+	if card.Driver != host.VFIODriver {
+		return nil
+	}
+	if f.options.Firmware == nil {
+		f.options.Firmware = host.Local().Firmware()
+	}
+	if f.gen3 {
+		f.options.Gen3, err = a.openBus(card)
+	}
+	return err
+}
+
+func (a *app) busOf(dev device.Device) (chip.Bus, error) {
+	info := dev.Info()
+	if err := chip.CheckChip(info.Target, dev.BAR().Map()); err != nil {
+		return nil, err
+	}
+	if bus, ok := device.As[chip.Bus](dev); ok {
+		return bus, nil
+	}
+	if !info.ResetsOnClose || info.Address == "" {
+		return nil, fmt.Errorf("--gen3 resets the card's bus, which only the process that has the card open through VFIO may do, and %s is not that: "+
+			"stop its holder, and name the card itself", info.Target)
+	}
+	card, err := host.Local().Find(info.Address)
+	if err != nil {
+		return nil, err
+	}
+	return a.openBus(card)
+}
+
+func (a *app) openBus(card host.Card) (chip.Bus, error) {
+	bus, err := card.OpenBus()
+	if err != nil {
+		return nil, fmt.Errorf("--gen3: %w", err)
+	}
+	a.atExit(bus.Close)
+	return bus, nil
+}
+
+// openCard opens the command's device for traffic. A card that is down is brought
+// up, in loopback unless it is given a LID.
+func (a *app) openCard(ctx context.Context, f *upFlags) (*chip.Card, error) {
+	o := &f.options
+	askedLID, askedLoopback := o.LID, o.Loopback != chip.NoLoopback
+	if !askedLoopback && askedLID == 0 {
+		o.Loopback = chip.LoopbackSerDes
+	}
+	dev, err := a.openToBringUp(f)
+	if err != nil {
+		return nil, err
+	}
+	if f.needsNeighbour && askedLID == 0 && chip.CheckChip("", dev.BAR().Map()) == nil {
+		if links, err := chip.ReadLinks(dev.BAR()); err == nil && links[0].State != chip.PortActive {
+			return nil, fmt.Errorf("the port of %s is not Active: give it an address with --lid, and it will be brought up", dev.Info().Target)
+		}
+	}
+	broughtUp, faulted := false, false
+	o.OnStep = func(chip.StepResult) {
+		if !broughtUp {
+			a.note("%s is not up: bringing it up", dev.Info().Target)
+		}
+		broughtUp = true
+	}
+	o.OnFault = func(err error) {
+		faulted = true
+		a.saveEvidence(dev, f, err)
+	}
+	card, err := chip.Open(ctx, dev, *o)
+	switch {
+	case errors.As(err, new(*chip.StepError)):
+		return nil, a.stepFailed(ctx, dev, f, err)
+	case err != nil && faulted:
+		return nil, a.holdAfter(ctx, dev, f, err)
+	case err != nil:
+		return nil, err
+	}
+	a.atExit(func() error {
+		if err := card.Close(); err != nil || !faulted || !f.hold {
+			return err
+		}
+		return a.hold(ctx, dev)
+	})
+	if askedLoopback && !card.Loopback() || askedLID != 0 && askedLID != card.LID() {
+		a.note("%s is up already (LID %d, loopback %t) and stays so; to change that, run hfictl up", dev.Info().Target, card.LID(), card.Loopback())
+	}
+	return card, nil
+}

@@ -1,0 +1,66 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/device"
+)
+
+var (
+	selfTestRegistersOK = define(TopicSelfTest, "selftest-registers-ok", Info,
+		"The scratch registers hold each pattern that is written to them.", "")
+	selfTestDMAOK = define(TopicSelfTest, "selftest-dma-ok", Info,
+		"The card writes to host memory.", "")
+	selfTestInterruptOK = define(TopicSelfTest, "selftest-interrupt-ok", Info,
+		"The card's interrupts arrive.", "")
+	selfTestSkipped = define(TopicSelfTest, "selftest-skipped", Info,
+		"A part of the self-test does not exist for this chip.", "")
+	selfTestRegisters = define(TopicSelfTest, "selftest-registers", Fault,
+		"A scratch register does not hold what is written to it.",
+		"Look for PCIe errors with hfictl config. Reseat the card or try another slot; if the same bit fails there, the card is broken.")
+	selfTestDMA = define(TopicSelfTest, "selftest-dma", Fault,
+		"The card's write to host memory does not arrive.",
+		"Look for IOMMU faults with dmesg | hfictl explain, and for a frozen chip with hfictl status.")
+	selfTestInterrupt = define(TopicSelfTest, "selftest-interrupt", Fault,
+		"An interrupt that was forced on the card does not arrive.",
+		"Check interrupt remapping with hfictl doctor, and MSI-X with hfictl config.")
+	selfTestGone = define(TopicSelfTest, "selftest-card-gone", Fault,
+		"The card does not answer, or stopped answering during the self-test.",
+		"Look for PCIe errors with dmesg | hfictl explain, then cycle the host's power.")
+)
+
+// SelfTest proves that a card's registers, DMA and interrupts work, with a finding
+// for each. It needs no link, and puts back what it changes. It takes over the
+// device's interrupts, so no [chip.Card] may be open on it.
+func SelfTest(ctx context.Context, dev device.Device) ([]Finding, error) {
+	var findings []Finding
+	address := dev.Info().Address
+	for _, part := range []struct {
+		name           string
+		prove          func(context.Context, device.Device) (string, error)
+		passed, failed *Rule
+	}{
+		{"register access", chip.ProveRegisters, selfTestRegistersOK, selfTestRegisters},
+		{"DMA", chip.ProveDMA, selfTestDMAOK, selfTestDMA},
+		{"the interrupt", chip.ProveInterrupt, selfTestInterruptOK, selfTestInterrupt},
+	} {
+		evidence, err := part.prove(ctx, dev)
+		switch {
+		case err == nil:
+			findings = append(findings, part.passed.found(address, "%s works", part.name).because(evidence))
+		case errors.Is(err, bar.ErrGone):
+			return append(findings, selfTestGone.found(address, "the card is gone").because(err.Error())), nil
+		case errors.Is(err, chip.ErrNotProved) && ctx.Err() == nil:
+			findings = append(findings, part.failed.found(address, "%s does not work", part.name).because(err.Error()))
+		case errors.Is(err, errors.ErrUnsupported) && findings != nil:
+			findings = append(findings, selfTestSkipped.found(address, "%s was not tested", part.name).because(err.Error()))
+		default:
+			return nil, fmt.Errorf("self-test: %w", err)
+		}
+	}
+	return findings, nil
+}
