@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/linktest"
+)
+
+func init() { driving.add(newPkttestCommand) }
+
+func newPkttestCommand(a *app) *cobra.Command {
+	var (
+		flags trafficFlags
+		test  linktest.PacketTest
+	)
+	cmd := &cobra.Command{
+		Use:   "pkttest",
+		Short: "Send packets, receive them and check them",
+		Long: `Sends datagrams to the port's own address through a send context, receives them
+through a receive context and checks every byte. It reports the rates, the time
+spent waiting for credits, the credit state and the receive counters, also on
+Ctrl-C. A lost or corrupt packet makes the exit status 1.
+
+A card that is up stays as it is, counters included. One that is down is reset
+and brought up, in loopback unless it is given a --lid. A halted context or a
+frozen chip is recovered, unless --no-recover is given.`,
+		Example: `  hfictl -d sim pkttest
+  hfictl -d sim,drop=0.01 pkttest --count 5000 --size 64 --contexts 2
+  hfictl -d 03:00.0 pkttest --loopback=cable --duration 1m`,
+		Args: noLoopbackArgument,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			test.Load = flags.load
+			if err := test.Check(); err != nil {
+				return err
+			}
+			return runTraffic(a, cmd, &flags, func(card *chip.Card, load linktest.Load) (*linktest.PacketReport, error) {
+				test.Load = load
+				return linktest.Packets(cmd.Context(), card, test)
+			}, describePackets)
+		},
+	}
+	flags.register(cmd, "packets", 100_000, "0 to the MTU")
+	cmd.Flags().Func("contexts", "use `N` pairs of a send and a receive context at once (default 1)", func(text string) error {
+		n, err := parsePositive(text, linktest.MaxContexts)
+		test.Contexts = int(n)
+		return err
+	})
+	return cmd
+}
+
+func describePackets(w io.Writer, r *linktest.PacketReport) {
+	fmt.Fprintf(w, "packets\t%d sent, %d received, %d lost, %d corrupt\n", r.Sent, r.Received, r.Lost, r.Corrupt)
+	fmt.Fprintf(w, "payloads\t%v bytes\n", linktest.Sizes{Min: r.MinSize, Max: r.MaxSize})
+	describeRate(w, r.Summary, r.PacketsPerSecond, "packets")
+
+	if len(r.Credits) > 0 {
+		fmt.Fprintln(w, "\nSEND CONTEXT\tCREDITS\tCURRENT FREE\tLAST RETURNED\tUNRETURNED\tSTATE")
+		for _, c := range r.Credits {
+			fmt.Fprintf(w, "%d\t%v\t%v\t%v\t%v\t%s\n", c.Context, c.Credits, c.CurrentFree, c.LastReturned, c.Unreturned, c.State())
+		}
+		fmt.Fprintln(w, "\nRECEIVE CONTEXT\tPACKETS\tBYTES\tHEADER OVERFLOWS\tEAGER OVERFLOWS\tERRORS")
+	}
+	for _, c := range r.Receive {
+		errors := []string{"none"}
+		for i, name := range slices.Sorted(maps.Keys(c.Errors)) {
+			errors = append(errors[:i], fmt.Sprint(c.Errors[name], " ", name))
+		}
+		fmt.Fprintf(w, "%d\t%d\t%d\t%d\t%d\t%s\n", c.Context, c.Packets, c.Bytes, c.HeaderOverflows, c.EagerOverflows, strings.Join(errors, ", "))
+	}
+	describeRises(w, r.Counters)
+}

@@ -1,0 +1,135 @@
+package linktest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/ib/cc"
+	"github.com/hfi/hfi/ib/mtu"
+	"github.com/hfi/hfi/ib/packet"
+	"github.com/hfi/hfi/ib/rc"
+)
+
+// Limits and defaults of a message test.
+const (
+	MaxMessage  = 16 << 20
+	DefaultRing = 64
+)
+
+const (
+	// In loopback one goroutine is both ends, and cannot be late for itself.
+	// Another host may be kept from its card for a while.
+	loopbackAckTimeout = 2 * time.Millisecond
+	peerAckTimeout     = 200 * time.Millisecond
+
+	firstMulticastLID packet.LID = 0xc000
+)
+
+var defaultMessageSizes = Sizes{64, 32 << 10}
+
+// MessageTest describes a run of [Messages] or [Listen]. Its own range of sizes is
+// from 64 bytes to 32 KiB. The path's MTU is the lesser of the two ports'.
+type MessageTest struct {
+	Load
+	Peer  packet.LID // a card that listens; if zero, this card is both ends
+	Write bool       // RDMA WRITE with immediate data, in place of SEND
+	Ring  int        // entries of the send and of the receive ring; DefaultRing if zero
+
+	Retry, RNRRetry int           // from 0 to 7, as in rc.Config
+	AckTimeout      time.Duration // if zero, 2 ms in loopback and 200 ms with a peer
+
+	// ReceiveDelay makes a slow receiver, which posts one used buffer again in
+	// each such time. The sender then meets "receiver not ready".
+	ReceiveDelay time.Duration
+
+	// Congestion, if not nil, hears each BECN, and sets the chip's static rate
+	// control for as long as the test runs.
+	Congestion *cc.Port
+}
+
+// Check returns the error that Messages would give for a bad test. It needs no card.
+func (t MessageTest) Check() error {
+	switch {
+	case t.Peer >= firstMulticastLID:
+		return fmt.Errorf("the peer's LID %#x is a multicast address: a port's LID is 1 to %#x", uint16(t.Peer), uint16(firstMulticastLID-1))
+	case t.Ring < 0 || t.Ring > rc.MaxRing:
+		return fmt.Errorf("a ring has 1 to %d entries, not %d", rc.MaxRing, t.Ring)
+	case t.ReceiveDelay < 0:
+		return fmt.Errorf("the receiver's delay is %v: it must not be negative", t.ReceiveDelay)
+	}
+	if _, err := rc.New(t.config(mtu.MaxHFI1)); err != nil {
+		return err
+	}
+	return t.check(MaxMessage)
+}
+
+// config has what both ends of the connection share, and no ring.
+func (t MessageTest) config(path mtu.MTU) rc.Config {
+	const rnrTimer packet.RNRTimer = 12 // 0.64 ms, the usual choice
+	ackTimeout := loopbackAckTimeout
+	if t.Peer != 0 {
+		ackTimeout = peerAckTimeout
+	}
+	return rc.Config{
+		MTU: path, Width: packet.PSN31,
+		// After a NAK the receiver holds the rest of one window and all of the next.
+		Window: min(capacity(path.Bytes())/2, 128),
+		Retry:  t.Retry, RNRRetry: t.RNRRetry, AckTimeout: cmp.Or(t.AckTimeout, ackTimeout), RNRTimer: rnrTimer,
+	}
+}
+
+// Messages sends messages over a reliable connection, and the far end checks
+// every byte. It fails if the connection does, or a message is delivered wrong.
+func Messages(ctx context.Context, card *chip.Card, test MessageTest) (*MessageReport, error) {
+	switch {
+	case test.Peer == 0:
+		return runSession(ctx, card, test, (*session).loop)
+	case card.Loopback():
+		return nil, errLoopback
+	case test.Peer == card.LID():
+		return nil, fmt.Errorf("the peer's LID, %d, is this port's own: give the two ports different ones", test.Peer)
+	}
+	return runSession(ctx, card, test, (*session).call)
+}
+
+// Listen is the far end of one run of [Messages] on another card, which chooses
+// the count and the sizes. Of test it heeds Ring, ReceiveDelay, Capture, Progress
+// and Duration, which here is how long it waits for that run to begin.
+func Listen(ctx context.Context, card *chip.Card, test MessageTest) (*MessageReport, error) {
+	if card.Loopback() {
+		return nil, errLoopback
+	}
+	return runSession(ctx, card, test, func(s *session, working context.Context) error {
+		return s.answer(working, func() bool { return ctx.Err() != nil })
+	})
+}
+
+var errLoopback = errors.New("the port is in loopback, where no other card can reach it: bring it up with --lid and without --loopback")
+
+func runSession(ctx context.Context, card *chip.Card, test MessageTest, role func(*session, context.Context) error) (_ *MessageReport, err error) {
+	if err := test.Check(); err != nil {
+		return nil, err
+	}
+	test.Ring, test.Sizes = cmp.Or(test.Ring, DefaultRing), cmp.Or(test.Sizes, &defaultMessageSizes)
+	r, err := newRun(card, test.Load)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{test: test}
+	if s.endpoint, err = r.open(ctx, 1, greetingQPN, senderQPN, receiverQPN); err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, s.close()) }()
+	if s.throttle, err = newThrottle(card, test.Congestion); err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, s.throttle.restore()) }()
+
+	summary, err := s.do(ctx, func(ctx context.Context) error { return role(s, ctx) })
+	s.addWaits(&summary)
+	return s.report(summary, err)
+}

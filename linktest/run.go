@@ -1,0 +1,185 @@
+// Package linktest sends traffic through an hfi1 and checks what arrives.
+//
+// [Packets] shows that packets move: it sends datagrams to the port's own address
+// and counts what comes back. [Messages] shows that a link carries reliable
+// traffic, and at what cost: in loopback, or to another card that runs [Listen].
+//
+// Each takes a [chip.Card], opens contexts of its own on it, and leaves the card
+// as it found it. Ending ctx ends a test in order, with a report. A test that
+// could not start returns no report; one that failed returns its report, and an
+// error that says why.
+package linktest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/ib/pcap"
+	"github.com/hfi/hfi/sendctxt"
+)
+
+const (
+	progressInterval = 100 * time.Millisecond
+	// grace is how long what is in flight may take once a test's context has ended.
+	grace = 2 * time.Second
+)
+
+var errCutShort = errors.New("interrupted before what was in flight had arrived")
+
+// Load says how much a test sends, and who watches it.
+type Load struct {
+	// The test ends at whichever limit it meets first. Zero is no limit.
+	Count    uint64
+	Duration time.Duration
+
+	Sizes *Sizes // of payloads; if nil, the test's own range
+
+	Capture  *pcap.Writer      // gets each packet that this end sends; the caller flushes it
+	Progress func(done uint64) // called ten times a second, on the caller's goroutine
+}
+
+func (l Load) check(largest int) error {
+	switch s := l.Sizes; {
+	case l.Duration < 0:
+		return fmt.Errorf("the duration is %v: it must be above 0", l.Duration)
+	case s == nil:
+	case s.Min > s.Max:
+		return fmt.Errorf("sizes run from %d down to %d: swap them", s.Min, s.Max)
+	case s.Min < 0 || s.Max > largest:
+		return fmt.Errorf("a size is from 0 to %d bytes, not %v", largest, s)
+	}
+	return nil
+}
+
+func (l Load) count() uint64 { return cmp.Or(l.Count, math.MaxUint64) }
+
+// Summary is what every report has.
+type Summary struct {
+	Seconds        float64 `json:"seconds"`
+	Bytes          uint64  `json:"bytes"` // of payloads that arrived whole
+	BytesPerSecond float64 `json:"bytes_per_second"`
+	Interrupted    bool    `json:"interrupted"`
+
+	CreditWaits       uint64  `json:"credit_waits"`
+	CreditWaitSeconds float64 `json:"credit_wait_seconds"` // of all contexts together
+	ContextRestarts   uint64  `json:"context_restarts"`    // after a halt, a freeze or a lost link
+
+	// How far the chip's counters rose, by name: those of traffic and of receive
+	// errors always, other error counters if they did. It is empty if the card is gone.
+	Counters map[string]uint64 `json:"counters"`
+}
+
+func (s Summary) rate(n uint64) float64 {
+	if s.Seconds == 0 {
+		return 0
+	}
+	return float64(n) / s.Seconds
+}
+
+// run is what the goroutines of one test share.
+type run struct {
+	card   *chip.Card
+	load   Load
+	checks sendctxt.Checks
+
+	stopping atomic.Bool   // start nothing new, and let what is in flight arrive
+	done     atomic.Uint64 // packets or messages, for Progress
+
+	captureMu sync.Mutex
+}
+
+func newRun(card *chip.Card, load Load) (*run, error) {
+	links, err := chip.ReadLinks(card.BAR())
+	if err != nil {
+		return nil, err
+	}
+	if state := links[0].State; state != chip.PortActive {
+		return nil, cmp.Or(card.Err(), fmt.Errorf("the port is in state %v, and traffic needs Active: bring it all the way up, with --loopback or --lid", state))
+	}
+	return &run{card: card, load: load}, nil
+}
+
+// do runs workers until all have returned. Their context ends when one of them
+// fails, the card's supervision ends, or they outstay the grace after ctx has ended.
+func (r *run) do(ctx context.Context, workers ...func(context.Context) error) (Summary, error) {
+	summary := Summary{Counters: map[string]uint64{}}
+	before, err := readCounters(r.card.Device())
+	if err != nil {
+		return summary, err
+	}
+	working, abort := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer abort(nil)
+	group, working := errgroup.WithContext(working)
+	started := time.Now()
+	r.stopping.Store(ctx.Err() != nil)
+	for _, work := range workers {
+		group.Go(func() error {
+			err := bar.Guard(func() error { return work(working) })
+			if errors.Is(err, context.Canceled) {
+				return context.Cause(working)
+			}
+			return err
+		})
+	}
+	result := make(chan error, 1)
+	go func() { result <- group.Wait() }()
+
+	err = r.watch(ctx, result, abort)
+	summary.Seconds, summary.Interrupted = time.Since(started).Seconds(), ctx.Err() != nil
+	return summary, cmp.Or(err, before.addRises(summary.Counters, r.card.Device()))
+}
+
+func (r *run) watch(ctx context.Context, result <-chan error, abort context.CancelCauseFunc) error {
+	var timeUp, graceOver <-chan time.Time
+	if r.load.Duration > 0 {
+		timeUp = time.After(r.load.Duration)
+	}
+	ticker := time.NewTicker(progressInterval)
+	defer ticker.Stop()
+	for interrupted, cardEnded := ctx.Done(), r.card.Done(); ; {
+		select {
+		case err := <-result:
+			if err != nil {
+				// What ended the card is the cause of whatever a worker met.
+				return cmp.Or(r.card.Err(), err)
+			}
+			return nil
+		case <-ticker.C:
+			if r.load.Progress != nil {
+				r.load.Progress(r.done.Load())
+			}
+		case <-timeUp:
+			r.stopping.Store(true)
+		case <-interrupted:
+			r.stopping.Store(true)
+			interrupted, graceOver = nil, time.After(grace)
+		case <-graceOver:
+			abort(errCutShort)
+		case <-cardEnded:
+			cardEnded = nil
+			abort(r.card.Err())
+		}
+	}
+}
+
+func (r *run) capture(wire []byte) error {
+	if r.load.Capture == nil {
+		return nil
+	}
+	r.captureMu.Lock()
+	defer r.captureMu.Unlock()
+	if err := r.load.Capture.Write(time.Now(), wire); err != nil {
+		return fmt.Errorf("capture: %w", err)
+	}
+	return nil
+}
