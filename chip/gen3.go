@@ -11,15 +11,6 @@ import (
 	"github.com/hfi/hfi/device"
 )
 
-// Bus is both ends of a card's PCIe link, with nothing between them and the
-// driver. Package host's Card.OpenBus gives one.
-type Bus interface {
-	Card() device.Config
-	Bridge() device.Config
-	// Neighbours returns the other functions that a reset of the bus would hit.
-	Neighbours() ([]string, error)
-}
-
 const (
 	gen3Attempts = 6
 	gasketDelay  = 200 * time.Millisecond // from the bus reset until the SerDes take their firmware
@@ -45,7 +36,7 @@ var (
 )
 
 // checkBus refuses a bus that cannot make the transition, or must not be reset.
-func checkBus(bus Bus) error {
+func checkBus(bus device.Bus) error {
 	others, err := bus.Neighbours()
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/ib/mtu"
 	"github.com/hfi/hfi/ib/packet"
 )
@@ -35,7 +36,7 @@ type Options struct {
 	From, Until Step
 
 	// Gen3, if not nil, is the bus on which to raise the PCIe link to 8 GT/s.
-	Gen3 Bus
+	Gen3 device.Bus
 	// Force breaks a mutex or resource that the chip's other HFI holds too long.
 	Force bool
 	// NoRecover makes a Card end at a halt, a freeze or a lost link, and leave

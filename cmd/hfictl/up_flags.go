@@ -146,13 +146,13 @@ func (a *app) prepareFor(card host.Card, f *upFlags) (err error) {
 	return err
 }
 
-func (a *app) busOf(dev device.Device) (chip.Bus, error) {
+func (a *app) busOf(dev device.Device) (device.Bus, error) {
 	info := dev.Info()
 	if err := chip.CheckChip(info.Target, dev.BAR().Map()); err != nil {
 		return nil, err
 	}
-	if bus, ok := device.As[chip.Bus](dev); ok {
-		return bus, nil
+	if own, ok := device.As[interface{ Bus() device.Bus }](dev); ok {
+		return own.Bus(), nil
 	}
 	if !info.ResetsOnClose || info.Address == "" {
 		return nil, fmt.Errorf("--gen3 resets the card's bus, which only the process that has the card open through VFIO may do, and %s is not that: "+
@@ -165,7 +165,7 @@ func (a *app) busOf(dev device.Device) (chip.Bus, error) {
 	return a.openBus(card)
 }
 
-func (a *app) openBus(card host.Card) (chip.Bus, error) {
+func (a *app) openBus(card host.Card) (device.Bus, error) {
 	bus, err := card.OpenBus()
 	if err != nil {
 		return nil, fmt.Errorf("--gen3: %w", err)
