@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hfi/hfi/chip"
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/csr/hfi1"
 )
@@ -22,6 +23,15 @@ type errorFlag struct {
 // describe names the flag of one element of its register, and says what it means.
 func (f *errorFlag) describe(register string) string {
 	return fmt.Sprintf("%s bit %v %s: %s", register, f.Field, f.Name, f.meaning)
+}
+
+// pastSeverity rates a flag that only records something: the context or engine
+// that it is about has been restarted, or has been judged on its own.
+func (f *errorFlag) pastSeverity() Severity {
+	if f.rule.Topic == TopicSend || f.rule.Topic == TopicReceive {
+		return min(f.rule.Severity, Warning)
+	}
+	return f.rule.Severity
 }
 
 // flagSet is the flags of one error register.
@@ -79,17 +89,25 @@ func (s *flagSet) in(value uint64) []*errorFlag {
 	return slices.DeleteFunc(slices.Clone(s.flags), func(f *errorFlag) bool { return !f.Field.IsSet(value) })
 }
 
+// gravity puts what freezes the chip above other faults, since a freeze sets other flags.
+func (f *errorFlag) gravity() int {
+	if f.rule == chipFrozen {
+		return int(Fault) + 1
+	}
+	return int(f.rule.Severity)
+}
+
 // gravest returns the flag to blame, or nil if there are none.
 func gravest(flags []*errorFlag) (worst *errorFlag) {
 	for _, f := range flags {
-		if worst == nil || f.rule.Severity > worst.rule.Severity || f.rule == chipFrozen && worst.rule != chipFrozen {
+		if worst == nil || f.gravity() > worst.gravity() {
 			worst = f
 		}
 	}
 	return worst
 }
 
-// definition returns a register that the map is known to have.
+// definition returns a register's definition, or nil.
 func definition(m *csr.Map, r csr.Register) *csr.Definition {
 	element, _ := m.Lookup(r.Offset())
 	return element.Definition
@@ -112,7 +130,7 @@ func interpret(register *csr.Definition, field *csr.FieldDefinition) *errorFlag 
 			break
 		}
 	}
-	if freezes(register.Register, field.Field) {
+	if own := definition(hfi1.Map, register.Register); own != nil && own.Name == register.Name && field.Field.IsSet(chip.FreezingErrors(own.Register)) {
 		flag.rule = chipFrozen
 	}
 	return flag
@@ -130,29 +148,4 @@ func place(name string) string {
 		}
 	}
 	return strings.Join(words, " ")
-}
-
-// freezes reports whether an hfi1 freezes on a flag (Linux hfi1/chip.c, ALL_*_FREEZE_ERR).
-func freezes(register csr.Register, flag csr.Field) bool {
-	element, ok := hfi1.Map.Field(flag)
-	if !ok {
-		return false
-	}
-	name := element.Name
-	corrected := strings.HasSuffix(name, "_COR_ERR") && !strings.HasSuffix(name, "_UNC_COR_ERR")
-	switch register {
-	case hfi1.SendDmaErrStatus:
-		return !corrected
-	case hfi1.SendPioErrStatus:
-		return !corrected && flag != hfi1.SendPioErrStatusPioWriteBadCtxtErr && flag != hfi1.SendPioErrStatusPioInitSmInErr
-	case hfi1.SendEgressErrStatus:
-		return strings.HasSuffix(name, "_PARITY_ERR")
-	case hfi1.RcvErrStatus:
-		return flag == hfi1.RcvErrStatusRxRbufDescPart1CorErr || !corrected && !slices.Contains([]csr.Field{
-			hfi1.RcvErrStatusRxDcIntfParityErr, hfi1.RcvErrStatusRxDcSopEopParityErr,
-			hfi1.RcvErrStatusRxRcvHdrUncErr, hfi1.RcvErrStatusRxRcvDataUncErr,
-			hfi1.RcvErrStatusRxCsrReadBadAddrErr, hfi1.RcvErrStatusRxCsrWriteBadAddrErr,
-		}, flag)
-	}
-	return false
 }

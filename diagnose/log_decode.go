@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/hfi/hfi/chip"
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/csr/hfi1"
-	"github.com/hfi/hfi/internal/kernlog"
 	"github.com/hfi/hfi/rcvctxt"
 )
 
@@ -48,11 +48,7 @@ func (e *explainer) reportFlags(kind *message, flags []*errorFlag, more func() [
 		e.report(unknownError)
 		return
 	}
-	severity := worst.rule.Severity
-	if worst.rule.Topic == TopicSend || worst.rule.Topic == TopicReceive {
-		severity = min(severity, Warning) // the driver has dealt with it
-	}
-	n := e.entry(worst.rule, severity, worst.summary)
+	n := e.entry(worst.rule, worst.pastSeverity(), worst.summary)
 	e.add(n, kind, func() []string { return append(describe(flags), more()...) })
 }
 
@@ -169,7 +165,6 @@ func decodeWidths(v values) []string {
 }
 
 func readActiveLanes(e *explainer, m *message) {
-	const allLanes = 4
 	if v := values(e.values.All()); min(v.number(1), v.number(3)) < allLanes {
 		e.report(m)
 	}
@@ -190,57 +185,25 @@ func decodeStuckLanes(v values) []string {
 	return []string{"the driver waited for " + lanesIn(v.number(2)), setIn(status, status.Name, v.number(3))}
 }
 
-// trainingFrame is a "state complete" frame of link training (Linux hfi1/chip.c, decode_state_complete).
-func trainingFrame(value kernlog.Value) (success bool, state string, reason, lanes uint64) {
-	frame := value.Number()
-	state = "an unknown state"
-	if states := []string{"EstablishComm", "OptimizeEQ", "VerifyCap"}; frame>>1&7 < uint64(len(states)) {
-		state = states[frame>>1&7]
-	}
-	return frame&1 != 0, state, frame >> 8 & 0xff, frame >> 16 & 0xffff
-}
-
-func trainingReason(reason uint64) string {
-	switch reason {
-	case 0x01:
-		return "the driver stopped the link"
-	case 0x02:
-		return "the far end reported a failure"
-	case 0x10, 0x12:
-		return "too few lanes found the far end's signal"
-	case 0x11:
-		return "the two ends have no bit rate in common"
-	case 0x13, 0x15:
-		return "equalisation was not found in time"
-	case 0x14, 0x22, 0x32, 0x36:
-		return "the far end did not finish in time"
-	case 0x16, 0x17, 0x23, 0x24, 0x33, 0x34, 0x35:
-		return "the lanes that work do not meet the policy on width"
-	case 0x20, 0x30:
-		return "all lanes are dead"
-	case 0x21:
-		return "the bit error rate is too high on too many lanes"
-	case 0x31:
-		return "the host did not answer in time"
-	case 0x37:
-		return "the exchange of secure data failed"
-	}
-	return "no known reason"
-}
-
 func phraseTrainingFrame(v values) string {
-	success, state, reason, _ := trainingFrame(v[1])
-	if success {
-		return "after " + state
+	switch frame := chip.DecodeTrainingFrame(uint32(v.number(1))); {
+	case frame == nil:
+		return "before this end had anything to report"
+	case frame.Succeeded:
+		return "after " + frame.Stage
+	default:
+		return fmt.Sprintf("in %s: %s", frame.Stage, frame.Reason)
 	}
-	return fmt.Sprintf("in %s: %s", state, trainingReason(reason))
 }
 
 func decodeTrainingFrame(v values) []string {
-	success, state, reason, lanes := trainingFrame(v[1])
-	outcome := "succeeded"
-	if !success {
-		outcome = fmt.Sprintf("failed, reason %#x (%s)", reason, trainingReason(reason))
+	frame := chip.DecodeTrainingFrame(uint32(v.number(1)))
+	if frame == nil {
+		return nil
 	}
-	return []string{fmt.Sprintf("%s frame: %s %s; passing lanes: %s", v.text(0), state, outcome, bitNumbers(lanes))}
+	outcome := "succeeded"
+	if !frame.Succeeded {
+		outcome = fmt.Sprintf("failed, reason %#x (%s)", frame.Code, frame.Reason)
+	}
+	return []string{fmt.Sprintf("%s frame: %s %s; passing lanes: %s", v.text(0), frame.Stage, outcome, bitNumbers(uint64(frame.Lanes)))}
 }

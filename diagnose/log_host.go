@@ -169,8 +169,8 @@ func noteIDs(s *subject, v values) {
 
 // readBandwidthLimit passes over the 5 GT/s at which every hfi1 starts.
 func readBandwidthLimit(e *explainer, m *message) {
-	const allLanes = 16
-	if s := e.subject; s.family == qibFamily || s.family == hfi1Family && values(e.values.All()).number(1) < allLanes {
+	const pcieLanes = 16
+	if s := e.subject; s.family == qibFamily || s.family == hfi1Family && values(e.values.All()).number(1) < pcieLanes {
 		e.report(m)
 	}
 }

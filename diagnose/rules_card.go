@@ -32,6 +32,9 @@ var (
 	cableAbsent = define(TopicLink, "cable-absent", Fault,
 		"No cable is in the port. Linux stops the 8051 on purpose until there is one.",
 		"Plug in a cable, or push it home until it latches.")
+	cableRefused = define(TopicLink, "cable-refused", Fault,
+		"The driver will not use this cable, for its rate or the power that it draws.",
+		"Use a cable that is made for this fabric and within the slot's power class. hfictl qsfp shows what the cable says of itself.")
 	cableAlarm = define(TopicLink, "cable-alarm", Warning,
 		"The cable's module reports a temperature, voltage, bias or optical power outside its limits.",
 		"See which with hfictl qsfp. Clean or replace the cable; for heat, check the airflow at the port.")
@@ -127,11 +130,8 @@ var (
 	bufferOverflow = define(TopicReceive, "receive-buffer-overflow", Fault,
 		"The port's receive buffer overflowed: the far end sent more than its credits allow.",
 		"Bounce the link, so that both ends agree on credits again. If it recurs, compare their buffer settings.")
-	cardNotUp = define(TopicProbe, "card-not-up", Fault,
-		"The card is as a reset leaves it: no firmware runs, and there is no link.",
-		"Bring it up with hfictl up. If the kernel's driver should have, run dmesg | hfictl explain.")
-	kernelOwned = define(TopicGeneral, "kernel-owns-card", Info,
-		"The kernel's driver has the card. It clears error bits as it handles them, so past errors do not show in registers.",
+	kernelOwned = define(TopicGeneral, "driver-owns-card", Info,
+		"A driver, such as the kernel's, has the card. It clears error bits as it handles them, so past errors do not show in registers.",
 		"For what has happened so far, run dmesg | hfictl explain.")
 	notAvailable = define(TopicGeneral, "not-available", Info,
 		"Some things cannot be seen on this target, so nothing is said of them, good or bad.",

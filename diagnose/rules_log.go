@@ -95,9 +95,6 @@ var (
 	cableUnresponsive = define(TopicLink, "cable-unresponsive", Fault,
 		"The cable's module does not answer on I2C, so the link is not started. hfi1 tries 20 times, 500 ms apart.",
 		"Reseat the cable, then try another of a supported kind.")
-	cableRefused = define(TopicLink, "cable-refused", Fault,
-		"The driver will not use this cable, for its rate or the power that it draws.",
-		"Use a cable that is made for this fabric and within the slot's power class. hfictl qsfp shows what the cable says of itself.")
 	cableOdd = define(TopicLink, "cable-unsupported", Warning,
 		"The cable's EEPROM is damaged or of an unknown kind, so the port is not tuned for it.",
 		"If the link does not come up or has errors, use a supported cable.")

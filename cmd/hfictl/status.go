@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/diagnose"
+	"github.com/hfi/hfi/internal/text"
+)
+
+func init() { looking.add(newStatusCommand) }
+
+func newStatusCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Say what is wrong with a card, root cause first",
+		Long: `Fits a card's health on one screen: PCIe, temperature, cable, firmware, link,
+freeze, error flags, send and receive contexts and SDMA engines, and then what is
+wrong and what to do about it. It compares two samples, to tell stuck from busy,
+and works on a dump as on a card. What the target does not show is "not available".
+
+It exits 1 if it finds a fault.`,
+		Example: `  hfictl -d sim:credit-stall status
+  hfictl -d stuck.json status --json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var report diagnose.Report
+			dev, err := a.look()
+			if err == nil {
+				report, err = diagnose.Inspect(cmd.Context(), dev)
+			} else if errors.Is(err, bar.ErrGone) {
+				report, err = diagnose.Gone("", err), nil
+			}
+			if err == nil {
+				err = a.print(report, func(w io.Writer) { describeReport(w, report) })
+			}
+			if err != nil {
+				return err
+			}
+			return faultAmong(report.Findings)
+		},
+	}
+}
+
+func describeReport(w io.Writer, report diagnose.Report) {
+	for _, check := range report.Checks {
+		fmt.Fprintf(w, "%s\t%s\n", check.Name, text.Printable(check.State))
+	}
+	fmt.Fprintln(w)
+	describeFindings(w, report.Findings, "No fault found.")
+}

@@ -1,0 +1,109 @@
+package diagnose
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/internal/look"
+)
+
+var flagCleared = define(TopicGeneral, "error-cleared", Info,
+	"An error flag was set, and has been cleared.",
+	"Clearing ends neither a halt nor a freeze: hfictl status shows those.")
+
+// Errors gives a finding for each error flag that is set, with its name and
+// meaning. It only reads. A card that is gone is a finding, not an error.
+func Errors(dev device.Device) ([]Finding, error) {
+	info := dev.Info()
+	set, err := chip.ReadErrors(dev.BAR())
+	if errors.Is(err, bar.ErrGone) {
+		return Gone(info.Address, err).Findings, nil
+	} else if err != nil {
+		return nil, err
+	}
+	flags := setFlags(dev.BAR().Map(), set)
+	slices.SortStableFunc(flags, func(a, b setFlag) int { return b.gravity() - a.gravity() })
+	findings := []Finding{}
+	for _, f := range flags {
+		findings = append(findings, f.finding(f.rule, info.Address))
+	}
+	if f, ok := ownedBy(info.Address, info.Driver); ok {
+		findings = append(findings, f)
+	}
+	if unseen, _ := unseenErrorRegisters(dev.BAR()); len(unseen) > 0 {
+		findings = append(findings, notAvailable.found(info.Address, "not available on this target: %s", strings.Join(unseen, ", ")))
+	}
+	return findings, nil
+}
+
+// ClearErrors clears every error flag that is set. It returns the findings of
+// [Errors] for those that come straight back, and then one for each that it cleared.
+func ClearErrors(dev device.Device) ([]Finding, error) {
+	cleared, err := chip.ClearErrors(dev)
+	if err != nil {
+		return nil, err
+	}
+	findings, err := Errors(dev)
+	for _, f := range setFlags(dev.BAR().Map(), cleared) {
+		finding := f.finding(flagCleared, dev.Info().Address)
+		finding.Summary = "cleared " + finding.Summary
+		findings = append(findings, finding)
+	}
+	return findings, err
+}
+
+// setFlag is an error flag that is set in one element of its register.
+type setFlag struct {
+	*errorFlag
+	at      csr.Register
+	element string
+	value   uint64 // of the whole register
+}
+
+func setFlags(m *csr.Map, registers []chip.ErrorFlags) []setFlag {
+	var flags []setFlag
+	for _, r := range registers {
+		register := definition(m, r.Register)
+		found := flagsOf(register).in(r.Value)
+		for bit, unknown := 0, register.Decode(r.Value).Unknown; unknown>>bit != 0; bit++ {
+			if unknown>>bit&1 != 0 {
+				found = append(found, interpret(register, &csr.FieldDefinition{Name: fmt.Sprintf("BIT_%d", bit), Field: csr.NewField(r.Register, bit, 1)}))
+			}
+		}
+		for _, f := range found {
+			flags = append(flags, setFlag{f, r.Register, r.Name, r.Value})
+		}
+	}
+	return flags
+}
+
+func (f setFlag) finding(rule *Rule, address string) Finding {
+	return rule.found(address, "%s.%s: %s", f.element, f.Name, f.meaning).because(fmt.Sprintf("%s = %#x, bit %v", f.element, f.value, f.Field))
+}
+
+func describeSet(flags []setFlag) []string {
+	var evidence []string
+	for _, f := range flags {
+		evidence = append(evidence, f.describe(f.element))
+	}
+	return evidence
+}
+
+// unseenErrorRegisters returns the error registers that are absent or unsafe to read, and how many the chip has.
+func unseenErrorRegisters(r bar.Reader) (unseen []string, all int) {
+	l := look.At(r)
+	for i := range r.Map().Registers {
+		if register := &r.Map().Registers[i]; register.Kind == csr.ErrorFlags {
+			if all++; !l.Read(register.Register).Known {
+				unseen = append(unseen, register.Name)
+			}
+		}
+	}
+	return unseen, all
+}

@@ -1,0 +1,227 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/dump"
+	"github.com/hfi/hfi/internal/look"
+)
+
+// Report is a card's health.
+type Report struct {
+	Findings []Finding `json:"findings"` // root cause first
+	Checks   []Check   `json:"checks"`   // what was looked at
+}
+
+// Check is the state of one part of a card, in a few words.
+type Check struct {
+	Name  string `json:"name"`
+	State string `json:"state"` // [NotAvailable] if the target does not show it
+}
+
+// NotAvailable is the State of a Check that the target does not allow.
+const NotAvailable = "not available"
+
+// Status says what is wrong with a card. It compares two samples, a tenth of a
+// second apart or as a dump holds them, to tell stuck from busy. It only reads,
+// so it is safe beside any driver. A card that is gone is a finding, not an error.
+func Status(ctx context.Context, dev device.Device) (Report, error) {
+	return examine(ctx, dev, func(*examination) error { return nil })
+}
+
+// Inspect is Status with what takes writes to fetch, if dev may be written: the
+// link's lanes and CRC errors, and, while it is down, why it ended, the last
+// training frames and the cable's own report, whose latched alarms that clears.
+// Nothing else may drive dev meanwhile.
+func Inspect(ctx context.Context, dev device.Device) (Report, error) {
+	return examine(ctx, dev, func(x *examination) error { return x.fetch(ctx, dev) })
+}
+
+// Gone is the report on a card that could not even be opened, for an error that wraps [bar.ErrGone].
+func Gone(address string, cause error) Report {
+	return Report{
+		Findings: []Finding{cardGone.found(address, "the card does not answer").because(cause.Error())},
+		Checks:   []Check{{"card", "gone"}},
+	}
+}
+
+// examination judges a dump, so that a card and its dump get one verdict.
+type examination struct {
+	Report
+	dump       *dump.Dump
+	chip       *csr.Map
+	now, later bar.Reader // the same if there is only one sample
+	twice      bool
+
+	// What more than one check needs. Each is absent or empty if the target lacks it.
+	links    []chip.Link
+	firmware bar.Optional[chip.FirmwareStatus]
+	flags    []setFlag
+	frozen   bool
+	stopped  bool // for heat, which explains the firmware, the freeze and the link
+
+	// What Inspect fetched.
+	cable      chip.Cable
+	crcEarlier *chip.CRCErrors
+}
+
+func examine(ctx context.Context, dev device.Device, fetch func(*examination) error) (Report, error) {
+	d, err := dump.Take(ctx, dev, dump.Options{})
+	if err == nil && d.Gone {
+		err = fmt.Errorf("when the dump was taken: %w", bar.ErrGone)
+	}
+	var x *examination
+	if err == nil {
+		x, err = newExamination(d)
+	}
+	if err == nil {
+		err = fetch(x)
+	}
+	if errors.Is(err, bar.ErrGone) {
+		return Gone(dev.Info().Address, err), nil
+	} else if err != nil {
+		return Report{}, err
+	}
+	// In the order of causes: each check can explain those after it.
+	checks := []func(){x.checkPCIe, x.checkQibFreeze, x.checkFlags, x.checkQibLinks}
+	if x.isHFI1() {
+		checks = []func(){
+			x.checkPCIe, x.checkHeat, x.checkCable, x.checkFirmware, x.checkLink, x.checkCRC, x.checkFreeze,
+			x.checkSend, x.checkSDMA, x.checkFlags, x.checkReceive, x.checkPacketErrors,
+		}
+	}
+	for _, check := range checks {
+		check()
+	}
+	x.noteLimits()
+	slices.SortStableFunc(x.Findings, gravestFirst)
+	return x.Report, nil
+}
+
+func gravestFirst(a, b Finding) int { return cmp.Compare(b.Severity, a.Severity) }
+
+func newExamination(d *dump.Dump) (*examination, error) {
+	later, twice := d.Later()
+	x := &examination{Report: Report{Findings: []Finding{}}, dump: d, chip: d.Map, now: d.Device().BAR(), later: later.BAR(), twice: twice}
+	if revision := x.read(d.Map.Revision); revision.Value == d.Map.Revision.Ones() {
+		return nil, fmt.Errorf("%s reads as all ones: %w", d.Map.Name(d.Map.Revision), bar.ErrGone)
+	}
+	// A dump's only error is that it lacks a register.
+	x.links, _ = chip.ReadLinks(x.now)
+	x.frozen, _ = chip.ReadFreeze(x.now)
+	if firmware, err := chip.ReadFirmware(x.now); err == nil {
+		x.firmware = bar.Known(firmware)
+	}
+	set, err := chip.ReadErrors(x.now)
+	x.flags = setFlags(x.chip, set)
+	return x, err
+}
+
+func (x *examination) isHFI1() bool { return x.chip.Chip == hfi1.Map.Chip }
+
+func (x *examination) read(r csr.Register) look.Value { return look.At(x.now).Read(r) }
+
+// show returns a register with its set fields, as evidence: nothing if it is absent.
+func (x *examination) show(registers ...csr.Register) []string {
+	var evidence []string
+	for _, r := range registers {
+		if value := x.read(r); value.Known {
+			evidence = append(evidence, setIn(definition(x.chip, r), x.chip.Name(r), value.Value))
+		}
+	}
+	return evidence
+}
+
+// tally is a counter in the second sample.
+type tally struct {
+	name        string
+	total, rise uint64
+	known       bool
+}
+
+func (x *examination) tally(r csr.Register) tally {
+	before, after := x.read(r), look.At(x.later).Read(r)
+	t := tally{name: cmp.Or(x.chip.SecondName(r), x.chip.Name(r)), total: after.Value, known: before.Known && after.Known}
+	counter := chip.Counter{Bits: 64}
+	if strings.HasSuffix(definition(x.chip, r).Name, "ARRAY32") {
+		counter.Bits = 32
+	}
+	t.rise, _ = counter.Delta(before.Value, after.Value)
+	return t
+}
+
+func (t tally) String() string {
+	if t.rise == 0 {
+		return fmt.Sprintf("%s = %d", t.name, t.total)
+	}
+	return fmt.Sprintf("%s = %d, up by %d between the samples", t.name, t.total, t.rise)
+}
+
+func (x *examination) note(name, format string, args ...any) {
+	x.Checks = append(x.Checks, Check{name, fmt.Sprintf(format, args...)})
+}
+
+func (x *examination) found(rule *Rule, format string, args ...any) Finding {
+	return rule.found(x.dump.Address, format, args...)
+}
+
+// report adds a finding. Many contexts with one problem make one finding.
+func (x *examination) report(f Finding) {
+	const mostEvidence = 12
+	for i := range x.Findings {
+		if same := &x.Findings[i]; same.Code == f.Code && same.Severity == f.Severity {
+			if last := len(same.Evidence) - 1; last < mostEvidence {
+				*same = same.because("also: " + f.Summary)
+			} else {
+				same.Evidence[last] = "and more"
+			}
+			return
+		}
+	}
+	x.Findings = append(x.Findings, f)
+}
+
+// noteLimits says what the findings cannot be trusted to cover.
+func (x *examination) noteLimits() {
+	if f, ok := ownedBy(x.dump.Address, x.dump.Driver); ok {
+		x.report(f)
+	}
+	var unseen []string
+	for _, check := range x.Checks {
+		if check.State == NotAvailable {
+			unseen = append(unseen, check.Name)
+		}
+	}
+	if !x.twice && x.isHFI1() {
+		unseen = append(unseen, "what is stuck or rising, since there is only one sample")
+	}
+	if len(unseen) > 0 {
+		f := x.found(notAvailable, "not available on this target: %s", strings.Join(unseen, ", "))
+		if x.dump.Partial != "" {
+			f = f.because(x.dump.Partial)
+		}
+		x.report(f)
+	}
+}
+
+// ownedBy returns the warning that a driver has been clearing error flags, if one has.
+func ownedBy(address, driver string) (Finding, bool) {
+	switch driver {
+	case "":
+		return Finding{}, false
+	case "userspace":
+		return kernelOwned.found(address, "another process drives the card, and may clear error bits as it handles them").
+			advise("For what has happened so far, read that process's log."), true
+	}
+	return kernelOwned.found(address, "the kernel's driver (%s) has the card, and clears error bits as it handles them", driver), true
+}
