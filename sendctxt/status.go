@@ -15,11 +15,12 @@ type Status struct {
 	Context int                `json:"context"`
 	Enabled bar.Optional[bool] `json:"enabled"`
 	Halted  bar.Optional[bool] `json:"halted"`
+	Frozen  bar.Optional[bool] `json:"frozen"` // the chip's whole send side
 	Errors  []string           `json:"errors"` // the set bits of SEND_CTXT_ERR_STATUS
 
 	Credits   bar.Optional[int] `json:"credits"` // depth in blocks
 	Threshold bar.Optional[int] `json:"threshold"`
-	Queued    bar.Optional[int] `json:"queued"` // packets that wait to leave
+	Queued    bar.Optional[int] `json:"queued"` // the chip's measure of what waits to leave
 
 	// Running counts of 11 bits, not amounts of room: the blocks that the chip has
 	// freed, and those of which it has told the host.
@@ -38,6 +39,8 @@ func (s Status) State() string {
 		return "halted"
 	case s.Enabled.Known && !s.Enabled.Value:
 		return "disabled"
+	case s.Frozen.Value:
+		return "the chip is frozen"
 	case s.Queued.Value > 0:
 		return "packets wait to leave"
 	case s.Threshold.Known && s.Unreturned.Value >= max(s.Threshold.Value, 1):
@@ -108,6 +111,8 @@ func readState(l *look.Looker, n int) Status {
 
 func (s *Status) readCredits(l *look.Looker, r bar.Reader) {
 	n := s.Context
+	chip := l.Read(hfi1.CceStatus)
+	s.Frozen = bar.Optional[bool]{Value: hfi1.CceStatusTxeFroze.IsSet(chip.Value) || hfi1.CceStatusTxePioFroze.IsSet(chip.Value), Known: chip.Known}
 	counts := l.Read(hfi1.SendCtxtCreditStatus.At(n))
 	s.CurrentFree = counts.Int(hfi1.SendCtxtCreditStatusCurrentFreeCounter)
 	s.LastReturned = counts.Int(hfi1.SendCtxtCreditStatusLastReturnedCounter)

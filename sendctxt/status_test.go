@@ -59,7 +59,7 @@ func TestAbsentIsNeverZero(t *testing.T) {
 	check(t, err)
 	got, err := json.Marshal(all)
 	check(t, err)
-	const want = `[{"context":5,"enabled":null,"halted":null,"errors":null,"credits":null,"threshold":null,"queued":null,` +
+	const want = `[{"context":5,"enabled":null,"halted":null,"frozen":null,"errors":null,"credits":null,"threshold":null,"queued":null,` +
 		`"current_free":3,"last_returned":2046,"unreturned":5,"state":"not available"}]`
 	if string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)

@@ -20,10 +20,11 @@ func newCreditsCommand(a *app) *cobra.Command {
 		Use:   "credits [CONTEXT...]",
 		Short: "Show the send contexts and their credits",
 		Long: `Shows the send contexts that are enabled or halted, or those named by hardware
-number. CREDITS is a context's depth in blocks of 64 bytes, and QUEUED the
-packets that wait to leave. FREED and RETURNED are the chip's running 11-bit
+number. CREDITS is a context's depth in blocks of 64 bytes, and QUEUED the chip's
+measure of what waits to leave. FREED and RETURNED are the chip's running 11-bit
 counts, not room: the blocks it has freed, and those it has told the host of.
-It tells of the UNRETURNED ones when they reach the THRESHOLD.
+It tells of the UNRETURNED ones when they reach the THRESHOLD. For why a context
+is stuck, see "hfictl status".
 
 A qib7322 has no credits; there it shows which send buffers are free.`,
 		Example: `  hfictl -d sim:credit-stall credits

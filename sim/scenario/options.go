@@ -9,10 +9,24 @@ import (
 	"github.com/hfi/hfi/sim"
 )
 
-// setOption takes one OPTION=VALUE.
-func setOption(options *sim.Options, option string) error {
-	name, value, _ := strings.Cut(option, "=")
-	name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
+// setOptions takes a list of OPTION=VALUE.
+func setOptions(options *sim.Options, list []string) error {
+	given := map[string]bool{}
+	for _, option := range list {
+		name, value, _ := strings.Cut(option, "=")
+		name = strings.ToLower(strings.TrimSpace(name))
+		if given[name] {
+			return fmt.Errorf("%s is given twice", name)
+		}
+		given[name] = true
+		if err := setOption(options, name, strings.TrimSpace(value)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func setOption(options *sim.Options, name, value string) error {
 	shares := map[string]*float64{"drop": &options.Drop, "corrupt": &options.Corrupt, "fecn": &options.FECN}
 	var want string
 	var err error
@@ -37,6 +51,8 @@ func setOption(options *sim.Options, option string) error {
 			return nil
 		}
 		want = "the path of a socket"
+	case name != "" && scenarios[name] != nil:
+		return fmt.Errorf("a scenario follows a colon: sim:%s", name)
 	default:
 		return fmt.Errorf("no option %q; there are train, cable, drop, corrupt, fecn and seed", name)
 	}

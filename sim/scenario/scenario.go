@@ -1,4 +1,7 @@
 // Package scenario opens the chip model in a named state, such as a fault.
+//
+// No state is painted on: the real driver takes the model there, and the model's
+// registers say what follows from that. Looking changes none of them.
 package scenario
 
 import (
@@ -9,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hfi/hfi/csr/hfi1"
 	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/sim"
 )
@@ -23,18 +25,19 @@ var scenarios = map[string]opener{
 	"no-cable":  model(func(o *sim.Options) { o.Cable = sim.NoCable }, nil),
 	"no-peer":   model(func(o *sim.Options) { o.Cable = sim.NoPeer }, nil),
 	"bad-cable": model(func(o *sim.Options) { o.Cable = sim.BadCable }, nil),
-	"frozen": model(nil, func(m *sim.Model) error {
-		m.RaiseError(hfi1.SendPioErrStatusPioWriteAddrParityErr, 0)
-		return nil
-	}),
-	"overheated": model(nil, func(m *sim.Model) error {
-		m.SetTemperature(110)
-		return nil
-	}),
-	"gone": model(nil, func(m *sim.Model) error {
-		m.Vanish()
-		return nil
-	}),
+
+	"frozen":       model(nil, freeze),
+	"rcv-overflow": model(nil, overflowQueue),
+	"sdma-halt":    model(nil, haltEngine),
+	"overheated":   model(nil, overheat),
+	"gone":         model(nil, vanish),
+
+	string(CreditsNotReturned): stalled(CreditsNotReturned),
+	string(NoVLCredits):        stalled(NoVLCredits),
+	string(UnsupportedVL):      stalled(UnsupportedVL),
+	string(SendDisabled):       stalled(SendDisabled),
+	string(LinkDown):           stalled(LinkDown),
+	string(Halted):             stalled(Halted),
 }
 
 // model returns the opener of an hfi1 that is built as adjust says and then
@@ -81,10 +84,8 @@ func open(target string) (device.Device, error) {
 		return nil, fmt.Errorf("no scenario %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(scenarios))[1:], ", "))
 	}
 	options := sim.Options{Target: target, OnViolation: func(v sim.Violation) { log.Printf("the model saw a violation: %s", v) }}
-	for _, option := range parts[1:] {
-		if err := setOption(&options, option); err != nil {
-			return nil, err
-		}
+	if err := setOptions(&options, parts[1:]); err != nil {
+		return nil, err
 	}
 	return scenario(options)
 }
