@@ -38,12 +38,13 @@ type Holder struct {
 	listener net.Listener
 	close    func() error
 
-	sparePage func() (*device.Buffer, error)
+	memory    *device.Memory
+	sparePage *device.Buffer // nil until needed
 }
 
 // Listen makes the socket for dev. Clients wait until Serve is called.
 func Listen(dev device.Device, options Options) (*Holder, error) {
-	h := &Holder{dev: dev, log: cmp.Or(options.Log, zap.NewNop()), socket: options.Socket, sparePage: newSparePage(dev)}
+	h := &Holder{dev: dev, log: cmp.Or(options.Log, zap.NewNop()), socket: options.Socket, memory: device.NewMemory(dev, spareBase())}
 	info := dev.Info()
 	isCard := info.Address != "" && info.ResetsOnClose // neither a dump of a card nor a client of its holder
 	var err error
@@ -72,7 +73,7 @@ func Listen(dev device.Device, options Options) (*Holder, error) {
 		if alias != "" {
 			err = os.Remove(alias)
 		}
-		return errors.Join(err, h.listener.Close())
+		return errors.Join(err, h.listener.Close(), h.memory.Close())
 	})
 	return h, nil
 }

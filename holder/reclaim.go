@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
-	"sync"
 
 	"go.uber.org/zap"
 
@@ -128,22 +127,19 @@ func (h *Holder) stopReceiving(i int) error {
 	return errors.Join(err, h.dev.BAR().Write(hfi1.RcvCtxtCtrl.At(i), hfi1.RcvCtxtCtrlEnable.Set(control, 0)))
 }
 
-// divert points an address register at the spare page.
-func (h *Holder) divert(address csr.Register) error {
-	page, err := h.sparePage()
-	if err != nil {
-		return err
+// divert points an address register at a spare page. That stays mapped for as long
+// as the holder runs, since stopped contexts keep its address.
+func (h *Holder) divert(address csr.Register) (err error) {
+	if h.sparePage == nil {
+		if h.sparePage, err = h.memory.Alloc(1); err != nil {
+			return err
+		}
 	}
-	return h.dev.BAR().Write(address, uint64(page.IOVA))
+	return h.dev.BAR().Write(address, uint64(h.sparePage.IOVA))
 }
 
-// newSparePage returns a function that maps, when first needed, the page to which
-// stopped contexts write. It stays mapped, since they keep its address.
-func newSparePage(dev device.Device) func() (*device.Buffer, error) {
-	return sync.OnceValues(func() (*device.Buffer, error) {
-		// Above every client's addresses. A guest may run a holder too, whose page
-		// reaches this card as well, so the place is not always the same.
-		base := device.ClientBase + device.MemorySpan + device.IOVA(rand.N(1<<20)*os.Getpagesize())
-		return device.NewMemory(dev, base).Alloc(8)
-	})
+// spareBase lies above every client's addresses. A guest may run a holder too,
+// whose page reaches this card as well, so the place is not always the same.
+func spareBase() device.IOVA {
+	return device.ClientBase + device.MemorySpan + device.IOVA(rand.N(1<<20)*os.Getpagesize())
 }

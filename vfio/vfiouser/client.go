@@ -64,7 +64,7 @@ type client struct {
 	maxTransfer int
 
 	facts     atomic.Pointer[facts] // as last heard
-	wrote     atomic.Bool           // a write has been posted
+	wrote     atomic.Bool           // a write has been posted since the last read
 	closeOnce sync.Once
 
 	interrupting sync.Mutex

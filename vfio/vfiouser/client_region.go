@@ -46,6 +46,7 @@ func (b servedBAR) ReadBatch(registers []csr.Register, values []uint64) (int, er
 
 func (b servedBAR) load(registers []csr.Register, values []uint64) (int, error) {
 	var request access
+	b.wrote.Store(false)
 	n, err := b.pipeline(cmdRegionRead, len(registers), func(i int) []byte {
 		request = accessTo(registers[i])
 		return abi.Bytes(&request)
@@ -99,7 +100,7 @@ func (b servedBAR) store(r csr.Register, value uint64) error {
 	}
 	w := shortWrite{Access: accessTo(r)}
 	putValue(w.Data[:], value)
-	b.wrote.Store(true)
+	defer b.wrote.Store(true)
 	return b.post(cmdRegionWrite, abi.Bytes(&w.Access), w.Data[:r.Size()])
 }
 
@@ -126,7 +127,7 @@ func (b servedBAR) storePacket(p *bar.Packet) error {
 		return fmt.Errorf("its %d bytes are over the limit of %d", len(p.Data), maxTransfer)
 	}
 	place := packetPlace{First: p.First, Next: p.Next, Start: p.Start, End: p.End, Control: p.Control}
-	b.wrote.Store(true)
+	defer b.wrote.Store(true)
 	return b.post(cmdWritePacket, abi.Bytes(&place), p.Data)
 }
 
