@@ -21,6 +21,9 @@ func TestEveryNameAndOffsetLeadsToItsRegister(t *testing.T) {
 					t.Errorf("%s: the name %v leads to %v, %v", m.Chip, element, selected, err)
 				}
 			}
+			if limit, _ := m.Lookup(d.Limit.Offset()); d.Limit != 0 && limit.Register() != d.Limit {
+				t.Errorf("%s: %s reads %v with the wrong width", m.Chip, d.Name, limit)
+			}
 			for j := range d.Fields {
 				if field, err := d.Field(d.Fields[j].Name); field != &d.Fields[j] {
 					t.Errorf("%s: the name %s.%s leads to %v, %v", m.Chip, d.Name, d.Fields[j].Name, field, err)

@@ -1233,11 +1233,11 @@ var Map = &csr.Map{
 		{Name: "SendBufErr0", Register: 0x240, Count: 2, Stride: 0x8, Access: csr.WriteOneToClear, ClearBits: 0xffffffffffffffff, Clear: 0x240, Fields: []csr.FieldDefinition{
 			{Name: "SendBufErrPIO_63_0", Field: 0x24000004000},
 		}},
-		{Name: "RcvHdrAddr0", Register: 0x280, Count: 5, Stride: 0x8, Limit: 0x18, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
+		{Name: "RcvHdrAddr0", Register: 0x280, Count: 5, Stride: 0x8, Limit: 0x10000018, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
 			{Name: "Reserved", Field: 0x28000000200},
 			{Name: "RcvHdrAddr0", Field: 0x28000002602},
 		}},
-		{Name: "RcvHdrTailAddr0", Register: 0x300, Count: 5, Stride: 0x8, Limit: 0x18, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
+		{Name: "RcvHdrTailAddr0", Register: 0x300, Count: 5, Stride: 0x8, Limit: 0x10000018, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
 			{Name: "Reserved", Field: 0x30000000200},
 			{Name: "RcvHdrTailAddr0", Field: 0x30000002602},
 		}},
@@ -1329,7 +1329,7 @@ var Map = &csr.Map{
 		{Name: "RxTIDFullErrCnt", Register: 0x100120d0, Count: 1, Kind: csr.Counting},
 		{Name: "RxTIDValidErrCnt", Register: 0x100120d8, Count: 1, Kind: csr.Counting},
 		{Name: "RxPKeyMismatchCnt", Register: 0x100120e0, Count: 1, Kind: csr.Counting},
-		{Name: "RxP0HdrEgrOvflCnt", Register: 0x100120e8, Count: 5, Stride: 0x8, Limit: 0x18, Kind: csr.Counting},
+		{Name: "RxP0HdrEgrOvflCnt", Register: 0x100120e8, Count: 5, Stride: 0x8, Limit: 0x10000018, Kind: csr.Counting},
 		{Name: "IBStatusChangeCnt", Register: 0x10012140, Count: 1, Kind: csr.Counting},
 		{Name: "IBLinkErrRecoveryCnt", Register: 0x10012148, Count: 1, Kind: csr.Counting},
 		{Name: "IBLinkDownedCnt", Register: 0x10012150, Count: 1, Kind: csr.Counting},

@@ -1939,11 +1939,11 @@ var Map = &csr.Map{
 		{Name: "SendBufErr0", Register: 0x240, Count: 3, Stride: 0x8, Access: csr.WriteOneToClear, ClearBits: 0xffffffffffffffff, Clear: 0x240, Fields: []csr.FieldDefinition{
 			{Name: "SendBufErr_63_0", Field: 0x24000004000},
 		}},
-		{Name: "RcvHdrAddr0", Register: 0x270, Count: 17, Stride: 0x8, Limit: 0x18, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
+		{Name: "RcvHdrAddr0", Register: 0x270, Count: 17, Stride: 0x8, Limit: 0x10000018, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
 			{Name: "Reserved", Field: 0x27000000200},
 			{Name: "RcvHdrAddr0", Field: 0x27000002602},
 		}},
-		{Name: "RcvHdrTailAddr0", Register: 0x300, Count: 17, Stride: 0x8, Limit: 0x18, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
+		{Name: "RcvHdrTailAddr0", Register: 0x300, Count: 17, Stride: 0x8, Limit: 0x10000018, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
 			{Name: "Reserved", Field: 0x30000000200},
 			{Name: "RcvHdrTailAddr0", Field: 0x30000002602},
 		}},
@@ -2040,7 +2040,7 @@ var Map = &csr.Map{
 		{Name: "RxTIDFullErrCnt", Register: 0x100130d0, Count: 1, Kind: csr.Counting},
 		{Name: "RxTIDValidErrCnt", Register: 0x100130d8, Count: 1, Kind: csr.Counting},
 		{Name: "RxPKeyMismatchCnt", Register: 0x100130e0, Count: 1, Kind: csr.Counting},
-		{Name: "RxP0HdrEgrOvflCnt", Register: 0x100130e8, Count: 17, Stride: 0x8, Limit: 0x18, Kind: csr.Counting},
+		{Name: "RxP0HdrEgrOvflCnt", Register: 0x100130e8, Count: 17, Stride: 0x8, Limit: 0x10000018, Kind: csr.Counting},
 		{Name: "IBStatusChangeCnt", Register: 0x10013170, Count: 1, Kind: csr.Counting},
 		{Name: "IBLinkErrRecoveryCnt", Register: 0x10013178, Count: 1, Kind: csr.Counting},
 		{Name: "IBLinkDownedCnt", Register: 0x10013180, Count: 1, Kind: csr.Counting},

@@ -2764,10 +2764,10 @@ var Map = &csr.Map{
 		{Name: "AvailUpdCount", Register: 0x268, Count: 1, Access: csr.ReadOnly, Kind: csr.Moving, Fields: []csr.FieldDefinition{
 			{Name: "AvailUpdCount", Field: 0x26800000500},
 		}},
-		{Name: "RcvHdrAddr0", Register: 0x280, Count: 18, Stride: 0x8, Limit: 0x18, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
+		{Name: "RcvHdrAddr0", Register: 0x280, Count: 18, Stride: 0x8, Limit: 0x10000018, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
 			{Name: "RcvHdrAddr", Field: 0x28000002602},
 		}},
-		{Name: "RcvHdrTailAddr0", Register: 0x340, Count: 18, Stride: 0x8, Limit: 0x18, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
+		{Name: "RcvHdrTailAddr0", Register: 0x340, Count: 18, Stride: 0x8, Limit: 0x10000018, Kind: csr.DMAAddress, WriteHazard: "it is a DMA address: a wrong one lets the card write over host memory", Fields: []csr.FieldDefinition{
 			{Name: "RcvHdrTailAddr", Field: 0x34000002602},
 		}},
 		{Name: "ahb_access_ctrl", Register: 0x460, Count: 1, ReadHazard: "it is a handshake with the SerDes, which the driver may be using", WriteHazard: "it reprograms the SerDes", Fields: []csr.FieldDefinition{
@@ -2869,7 +2869,7 @@ var Map = &csr.Map{
 			{Name: "SendDma0DCAOPH", Field: 0x5a800000820},
 			{Name: "SendDma1DCAOPH", Field: 0x5a800000828},
 		}},
-		{Name: "RcvAvailTimeOut0", Register: 0xc00, Count: 18, Stride: 0x8, Limit: 0x18, Fields: []csr.FieldDefinition{
+		{Name: "RcvAvailTimeOut0", Register: 0xc00, Count: 18, Stride: 0x8, Limit: 0x10000018, Fields: []csr.FieldDefinition{
 			{Name: "RcvAvailTOReload", Field: 0xc0000001000},
 			{Name: "RcvAvailTOCount", Field: 0xc0000001010},
 		}},
@@ -3985,7 +3985,7 @@ var Map = &csr.Map{
 		{Name: "LBFlowStallCnt", Register: 0x11008, Count: 1, Kind: csr.Counting},
 		{Name: "RxTIDFullErrCnt", Register: 0x100110d0, Count: 1, Kind: csr.Counting},
 		{Name: "RxTIDValidErrCnt", Register: 0x100110d8, Count: 1, Kind: csr.Counting},
-		{Name: "RxP0HdrEgrOvflCnt", Register: 0x100110e8, Count: 18, Stride: 0x8, Limit: 0x18, Kind: csr.Counting},
+		{Name: "RxP0HdrEgrOvflCnt", Register: 0x100110e8, Count: 18, Stride: 0x8, Limit: 0x10000018, Kind: csr.Counting},
 		{Name: "PcieRetryBufDiagQwordCnt", Register: 0x100111a0, Count: 1, Kind: csr.Counting},
 		{Name: "RxTidFlowDropCnt", Register: 0x100111e0, Count: 1, Kind: csr.Counting},
 		{Name: "LBIntCnt_0", Register: 0x12000, Count: 1, Kind: csr.Counting},
@@ -4087,14 +4087,14 @@ var Map = &csr.Map{
 			{Name: "RT_BufSize", Field: 0x5000000000325},
 		}},
 		{Name: "IBSD_DDS_MAP_TABLE_0", Register: 0xd0000, Count: 1, ReadHazard: "it is a buffer or table inside the chip, where a stray read can raise a parity error"},
-		{Name: "RcvHdrTail0", Register: 0x200000, Count: 18, Stride: 0x10000, Limit: 0x18, Access: csr.ReadOnly, Kind: csr.Moving},
-		{Name: "RcvHdrHead0", Register: 0x200008, Count: 18, Stride: 0x10000, Limit: 0x18, Kind: csr.Moving, Fields: []csr.FieldDefinition{
+		{Name: "RcvHdrTail0", Register: 0x200000, Count: 18, Stride: 0x10000, Limit: 0x10000018, Access: csr.ReadOnly, Kind: csr.Moving},
+		{Name: "RcvHdrHead0", Register: 0x200008, Count: 18, Stride: 0x10000, Limit: 0x10000018, Kind: csr.Moving, Fields: []csr.FieldDefinition{
 			{Name: "RcvHeadPointer", Field: 0x20000800002000},
 			{Name: "counter", Field: 0x20000800001020},
 		}},
-		{Name: "RcvEgrIndexTail0", Register: 0x200010, Count: 18, Stride: 0x10000, Limit: 0x18, Access: csr.ReadOnly, Kind: csr.Moving},
-		{Name: "RcvEgrIndexHead0", Register: 0x200018, Count: 18, Stride: 0x10000, Limit: 0x18, Kind: csr.Moving},
-		{Name: "RcvTIDFlowTable0", Register: 0x201000, Count: 576, Stride: 0x10000, Run: 32, Limit: 0x18, ReadHazard: "it is a buffer or table inside the chip, where a stray read can raise a parity error", Fields: []csr.FieldDefinition{
+		{Name: "RcvEgrIndexTail0", Register: 0x200010, Count: 18, Stride: 0x10000, Limit: 0x10000018, Access: csr.ReadOnly, Kind: csr.Moving},
+		{Name: "RcvEgrIndexHead0", Register: 0x200018, Count: 18, Stride: 0x10000, Limit: 0x10000018, Kind: csr.Moving},
+		{Name: "RcvTIDFlowTable0", Register: 0x201000, Count: 576, Stride: 0x10000, Run: 32, Limit: 0x10000018, ReadHazard: "it is a buffer or table inside the chip, where a stray read can raise a parity error", Fields: []csr.FieldDefinition{
 			{Name: "SeqNum", Field: 0x20100000000b00},
 			{Name: "GenVal", Field: 0x2010000000080b},
 			{Name: "FlowValid", Field: 0x20100000000113},

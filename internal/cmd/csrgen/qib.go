@@ -27,6 +27,7 @@ var qib7322Facts = chipFacts{
 	portStride: 0x1000,
 
 	shapes: []rule{
+		on(narrowOnEveryQib+" ContextCnt", narrow),
 		on("RcvHdrAddr0 RcvHdrTailAddr0 RcvAvailTimeOut0 RxP0HdrEgrOvflCnt", array(18, 8), limit("ContextCnt")),
 		on("RcvHdrTail0 RcvHdrHead0 RcvEgrIndex*0 RcvTIDFlowTable0", array(18, 0x10000), limit("ContextCnt")),
 		on("RcvTIDFlowTable0", runs(32)),
@@ -36,7 +37,6 @@ var qib7322Facts = chipFacts{
 		on("RxCreditVL0_?", array(8, 8)),
 		on("LowPriority0_? HighPriority0_?", array(16, 8)),
 		within(0x11000, 0x14000, "* !TxSDmaDescCnt_? "+wideCounters, narrow),
-		on(narrowOnEveryQib+" ContextCnt", narrow),
 	},
 	rules: slices.Concat(qibRules(0x11000), []rule{
 		on(`ContextCnt CntrRegBase_? *feature_mask SendBufBase SendBufSize SendBufCnt AvailUpdCount TXEStatus_?
@@ -62,10 +62,10 @@ var qib7220Facts = chipFacts{
 	revision: "Revision",
 
 	shapes: []rule{
+		on(narrowOnEveryQib+" PortCnt", narrow),
 		on("RcvHdrAddr0 RcvHdrTailAddr0 RxP0HdrEgrOvflCnt", array(17, 8), limit("PortCnt")),
 		on("SendBufErr0 SendDmaBufMask0", array(3, 8)),
 		within(0x13000, 0x14000, "* !CNT_* "+wideCounters, narrow),
-		on(narrowOnEveryQib+" PortCnt", narrow),
 	},
 	rules: slices.Concat(qibRules(0x13000), []rule{
 		on("PortCnt SendBufBase SendBufSize SendBufCnt TxIntMem* IBCStatus IBCDDRStatus SendDmaStatus SendDmaHead PSStat", readOnly),
@@ -89,10 +89,10 @@ var qib6120Facts = chipFacts{
 	revision: "Revision",
 
 	shapes: []rule{
+		on(narrowOnEveryQib+" PortCnt IntStatus", narrow),
 		on("RcvHdrAddr0 RcvHdrTailAddr0 RxP0HdrEgrOvflCnt", array(5, 8), limit("PortCnt")),
 		on("SendBufErr0", array(2, 8)),
 		within(0x12000, 0x14000, "* "+wideCounters, narrow),
-		on(narrowOnEveryQib+" PortCnt IntStatus", narrow),
 	},
 	rules: slices.Concat(qibRules(0x12000), []rule{
 		on("PortCnt IntBlocked SendPIOBufBase SendPIOSize SendPIOBufCnt IBCStatus SerdesStat", readOnly),
