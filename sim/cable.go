@@ -35,11 +35,15 @@ func Connect(a, b *Model) {
 	left, right := net.Pipe()
 	for i, conn := range []net.Conn{left, right} {
 		ends[i] = newCableEnd(conn)
-		models[i].do(func() {
-			m := models[i]
+		m, attached := models[i], false
+		m.do(func() {
 			m.plug(NoPeer)
 			m.attach(ends[i])
+			attached = true
 		})
+		if !attached {
+			_ = conn.Close() // the card is gone
+		}
 	}
 	for busy := true; busy; {
 		busy = false
@@ -75,9 +79,7 @@ func newCableEnd(conn net.Conn) *cableEnd { return &cableEnd{conn: conn, wake: m
 func (m *Model) plug(kind Cable) {
 	m.unplug()
 	m.cable.kind = NoPeer
-	if !m.link.unattended || kind != LoopbackPlug {
-		m.follow()
-	}
+	m.follow()
 	m.cable.kind = kind
 	m.updatePins()
 	m.restartUnattended()

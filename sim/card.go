@@ -157,6 +157,9 @@ func (c *card) Close() error {
 func (c *card) Peek(r csr.Register) uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if _, ok := c.regs.find(r); !ok {
+		return 0
+	}
 	return c.regs.get(r)
 }
 

@@ -55,8 +55,8 @@ const (
 	configAER          = 0x100
 	configUncorrected  = configAER + 0x04
 	configCorrected    = configAER + 0x10
-	configAERControl   = configAER + 0x18
 	configExtendedRest = 0x148
+	configLaneErrors   = 0x150
 
 	commandMemory    = 1 << 1
 	commandBusMaster = 1 << 2
@@ -123,9 +123,9 @@ func (s *configSpace) reset() {
 	s.define(configLinkCaps2, (1<<f.bestSpeed-1)<<1, 0, 0)
 
 	s.define(configAER, 2<<16|0x0001, 0, 0)
-	s.define(configAERControl, 0, 0, 0)
+	s.define(configLaneErrors, 0, 0, 0xffff)
 	for _, register := range f.private {
-		if register.Offset >= configExtendedRest {
+		if register.Offset >= configExtendedRest && register.Offset != configLaneErrors {
 			s.define(int(register.Offset), 0, ^uint32(0), 0)
 		}
 	}

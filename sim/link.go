@@ -317,6 +317,9 @@ func (m *Model) linkUp() {
 	m.forgetVLCredits()
 	m.enter(up, portLinkUp)
 	if m.link.unattended {
+		m.regs.set(hfi1.DcDc8051DbgErrInfoSetBy8051, 0) // old news
+		m.regs.clearBits(hfi1.DcDc8051ErrFlg, hfi1.DcDc8051ErrFlgSetBy8051.Mask())
+		m.regs.clearBits(hfi1.CceIntStatus.At(int(source8051/64)), 1<<(source8051%64))
 		m.giveLCB(to8051)
 		m.regs.setField(hfi1.DccCfgPortConfigLinkState, stateActive)
 		return
