@@ -54,15 +54,15 @@ type index struct {
 
 var messageIndex = sync.OnceValue(func() *index {
 	x := new(index)
-	for _, m := range hostMessages() {
+	for _, m := range slices.Concat(hostMessages(), traceMessages()) {
 		for _, pattern := range m.patterns {
 			x.anchors.Add(pattern, anchor{m.family, m})
 		}
 	}
 	for f, prefixes := range [families][]string{
 		anyFamily:  {"vfio-pci %a:"},
-		hfi1Family: {"hfi1 %a:", "hfi1_%d:", "hfi1:"},
-		qibFamily:  {"ib_qib %a:", "ib_ipath %a:", "ib_qib:", "qib0:", "qib1:"},
+		hfi1Family: {"hfi1 %a:", "hfi1 %a %w:", "hfi1_%d:", "hfi1:"},
+		qibFamily:  {"ib_qib %a:", "ib_qib %a %w:", "ib_ipath %a:", "ib_qib:", "qib0:", "qib1:"},
 	} {
 		for _, prefix := range prefixes {
 			x.anchors.Add(prefix, anchor{family: family(f)})

@@ -5,7 +5,6 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/internal/kernlog"
 )
 
@@ -21,7 +20,7 @@ type subject struct {
 	address kernlog.Address
 	named   bool     // it has an address
 	family  family   // anyFamily unless it is known to be a card
-	chip    *csr.Map // if its PCI IDs were logged
+	qib     *qibChip // if the log has said which
 	foreign bool     // it is known to be something else
 	bus     int      // of a bridge, 1 + the number of the bus behind it
 

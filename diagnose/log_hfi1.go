@@ -229,11 +229,11 @@ func hfi1Software() []*message {
 		says(outOfMemory, "the driver could not allocate memory or a context", "Kernel receive context allocation failed", "Kernel send context allocation failed",
 			"alloc_workqueue failed", "user ctxtdata allocation failed", "Unable to locate a free type", "Cannot allocate buffers_allocated",
 			"[%d] Failed to allocate", "Failed to DMA map Exp Rcv pages", "[%d:%d] Failed to register system memory"),
-		says(programError, "a program asked for a buffer or mapping of a wrong size", "Eager buffer map size invalid", "Expected buffer too big", "Invalid RcvArray entry"),
+		says(programError, "a program asked for a buffer or mapping of a wrong size", "Eager buffer map size invalid", "Expected buffer too big", "Invalid RcvArray entry", "Bad sgid_index"),
 		says(driverWarning, "the driver found its own state inconsistent", "Invalid cntr", "Counter %s not enabled", "context %d(%d): no sc?", "LCB access count is zero",
 			"Napi IRQ handler without napi", "%w bad offset", "unexpected receive array type", "invalid host_link_state", "invalid resource",
 			"id %d, resource %x", "invalid control", "sw_index %d not allocated", "invalid hw (%d) to sw", "expected %d got %d", "sde %d: dmawait list not empty",
-			"unexpected odd", "QP type %d mgmt_pkey_idx", "Invalid IRQ type", "Failed to register sdma irq affinity", "Failed to cleanup sdma irq affinity",
+			"unexpected odd", "QP type %d mgmt_pkey_idx", "Invalid IRQ type",
 			"Failed to set process to sde affinity", "Invalid port number"),
 	}
 }
@@ -274,6 +274,7 @@ func unprefixedMessages() []*message {
 			"SubnSet(OPA_PortInfo)", "OPA_PortInfo lid out of range", "OPA_PortInfo SM lid out of range", "PKey AM Invalid", "(VL Arb) AM Invalid",
 			"invalid logical state(s)", "invalid physical state(s)", "invalid logical state transition", "invalid physical state transition",
 			"failed to find limited mgmt pkey").of(hfi1Family),
+		says(numaUnknown, "the driver does not learn when an SDMA interrupt is moved", "sdma irq affinity notifier").of(hfi1Family),
 		says(numaUnknown, "the host's firmware does not say which NUMA node the card is on",
 			"HFI: Invalid PCI NUMA node", "HFI: System BIOS may need").of(hfi1Family),
 	}

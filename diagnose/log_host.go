@@ -14,7 +14,7 @@ import (
 
 // hostMessages are sought anywhere in the log, with or without a driver's prefix.
 func hostMessages() []*message {
-	return slices.Concat(iommuMessages(), aerMessages(), traceMessages(), unprefixedMessages(), []*message{
+	return slices.Concat(iommuMessages(), aerMessages(), unprefixedMessages(), []*message{
 		noted(noteIDs, "pci %a: [%x:%x] type"),
 		noted(func(s *subject, v values) { s.bus = int(v.number(0)&0xff) + 1 }, "PCI bridge to [bus %x"),
 		says(pcieDegraded, "the PCIe link is limited to $1 x$2", "available PCIe bandwidth, limited by %s x%d link at").readBy(readBandwidthLimit),
@@ -27,6 +27,7 @@ func hostMessages() []*message {
 
 		says(probeFailed, "the driver's probe failed with error $2", "hfi1: probe of %a failed with error %e").of(hfi1Family).after(probeCauses...),
 		says(probeFailed, "the driver's probe failed with error $2", "ib_qib: probe of %a failed with error %e").of(qibFamily).after(probeCauses...),
+		says(probeFailed, "rdmavt could not set the card up", "Error in driver %w init", "Driver support req not met"),
 		says(probeDuplicateName, "the probe failed on the duplicate sysfs name $0", "cannot create duplicate filename '%w'").
 			phrased(func(v values) string { return string(v[0].Text[bytes.LastIndexByte(v[0].Text, '/')+1:]) }).readBy(readDuplicateName),
 
@@ -161,9 +162,9 @@ func noteIDs(s *subject, v values) {
 	case !known:
 		s.foreign = true
 	case chip == hfi1.Map:
-		s.chip, s.family = chip, hfi1Family
+		s.family = hfi1Family
 	default:
-		s.chip, s.family = chip, qibFamily
+		s.qib, s.family = qibRegistersOf(chip), qibFamily
 	}
 }
 
@@ -194,7 +195,6 @@ func readQueueStopped(e *explainer, m *message) {
 // pciMessages come from the PCI, DMA and firmware cores, under the name of whichever driver has the device.
 func pciMessages() []*message {
 	return []*message{
-		says(ipoibTimeout, "transmit queue $3 of $1 stalled", "%w: NETDEV WATCHDOG: CPU: %d: transmit queue %d timed out"),
 		says(ipoibTimeout, "transmit queue $2 stalled", "NETDEV WATCHDOG: CPU: %d: transmit queue %d timed out"),
 		says(dmaUnchecked, "the driver did not check a DMA mapping of $2 bytes at $0",
 			"DMA-API: device driver failed to check map error [device address=%x] [size=%d bytes]").
@@ -204,20 +204,17 @@ func pciMessages() []*message {
 		says(probeResources, "the card's BAR has no address, or is taken",
 			"BAR %d: can't reserve", "BAR %d [%s]: can't reserve", "can't enable device", "BAR %d [%s]: not claimed", "BAR %d [%s]: not assigned", "can't ioremap"),
 		says(pcieError, "recovery from a PCIe error failed", "can't recover").after(TopicPCIe),
-		routine("%x, aer_mask: %x").readBy(func(e *explainer, _ *message) { e.report(firmwareFirstAER) }),
 		routine("enabling device", "PCI INT", "irq %d for MSI", "setting latency timer", "Using 64-bit DMA", "Using %dbit DMA",
 			"can't disable ASPM", "Adding to iommu group", "Removing from iommu group", "Using iommu", "Refused to change power state",
-			"not ready %dms after %s; waiting", "firmware: direct-loading", "Falling back to", "%w %w: renamed from", "%w: renamed from", "renamed from",
+			"not ready %dms after %s; waiting", "firmware: direct-loading", "Falling back to", "renamed from",
 			"[%d] ", "TLP Header", "Error of this Agent", "aer_layer", "has been reset", "device recovery successful", "%d.%d Gb/s available PCIe"),
 	}
 }
 
-var firmwareFirstAER = says(pcieCorrected, "the host's firmware reported PCIe errors, of status $1")
-
 // vfioMessages follow vfio-pci's prefix.
 func vfioMessages() []*message {
 	return []*message{
-		says(vfioRefused, "vfio-pci did not take the device", "probe with driver vfio-pci failed with error %e", "%x:%x exists in vfio-pci device denylist", "Cannot bind to PF"),
+		says(vfioRefused, "vfio-pci did not take the device", "probe with driver vfio-pci failed with error %e", "%x exists in vfio-pci device denylist", "Cannot bind to PF"),
 		says(vfioRefused, "vfio-pci cannot present all of the device's configuration", "unknown length for PCI", "PCI config conflict").rated(Warning),
 		says(vfioBusy, "an unbind waits for the process that has the device open",
 			"No device request channel registered", "Device is currently in use", "Relaying device request to user"),

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/csr/qib7322"
 )
 
@@ -26,8 +25,8 @@ func qibProbe() []*message {
 		says(chipUnsupported, "the driver does not support this chip or revision",
 			"Unsupported InfiniPath hardware revision", "Driver only handles version", "Failing on unknown Intel deviceid", "No ports enabled"),
 		says(chipUnsupported, "the driver does not know this board", "Unknown %d board", "Unsupported version of QMH7342").rated(Warning),
-		says(probeFailed, "the driver could not set up its counter files", "Unable to register ipathfs", "Failed filesystem setup for counters: %e", "create_file(",
-			"Lookup of %s failed", "simple_fill_super failed", "Unable to cleanup counter filesystem", "Failed counters filesystem cleanup").rated(Warning),
+		says(probeFailed, "the driver could not set up its counter files", "Unable to register ipathfs", "Failed filesystem setup for counters: %e",
+			"Unable to cleanup counter filesystem", "Failed counters filesystem cleanup").rated(Warning),
 		says(eepromProblem, "the EEPROM does not record that board $1 passed its factory test", "Board SN %w did not pass functional test"),
 		says(eepromProblem, "the card has no valid GUID of its own", "Can't set GUID from base", "Failed reading GUID", "Invalid GUID", "Warning, GUID %x is default"),
 		says(eepromProblem, "the EEPROM or its I2C bus does not answer as it should", "EEPROM Reset for", "Bad I2C flash checksum", "failed to read from flash",
@@ -51,7 +50,7 @@ func qibProbe() []*message {
 
 func qibErrors() []*message {
 	return []*message{
-		routine("Hardware error: hwerr=%x").readBy(readQibHardwareError),
+		says(chipInternal, "the chip reported a hardware error", "Hardware error: hwerr=%x").readBy(readQibHardwareError),
 		says(chipFrozen, "a hardware error froze the chip, and the driver gave it up", "Fatal Hardware Error, no longer usable").after(TopicChip, TopicPCIe, TopicSend),
 		says(chipInternal, "the memory self-test at power-on did not finish", "MemBIST did not complete"),
 		says(chipCorrected, "a send buffer had a parity error, from which the driver recovers", "Recovering from TXE PIO parity error"),
@@ -90,19 +89,23 @@ func qibErrors() []*message {
 
 // readQibHardwareError decodes HwErrStatus, whose bits differ between the chips.
 func readQibHardwareError(e *explainer, m *message) {
-	chip := cmp.Or(e.subject.chip, qib7322.Map)
-	register := definition(chip, qibRegistersOf(chip).hardwareErrors)
+	chip := cmp.Or(e.subject.qib, &qibChips[0])
+	register := definition(chip.registers, chip.hardwareErrors)
 	flags := flagsOf(register).in(values(e.values.All()).number(0))
+	if len(flags) == 0 {
+		e.report(m)
+		return
+	}
 	e.reportFlags(m, flags, func() []string {
-		if e.subject.chip == nil {
+		if e.subject.qib == nil {
 			return []string{"the log does not say which chip this is; the bits are named as on the 7322"}
 		}
 		return nil
 	})
 }
 
-func noteQibChip(chip *csr.Map) func(*subject, values) {
-	return func(s *subject, _ values) { s.chip = chip }
+func noteQibChip(chip *qibChip) func(*subject, values) {
+	return func(s *subject, _ values) { s.qib = chip }
 }
 
 func qibSoftware() []*message {
@@ -119,9 +122,9 @@ func qibSoftware() []*message {
 			"Forced to single port mode", "Unknown mezzanine card type", "No PIObufs for checking perf"),
 	}
 	// The driver's banner names the board, whose model number gives the chip.
-	for _, chip := range qibChips {
+	for i, chip := range qibChips {
 		for _, board := range chip.boards {
-			messages = append(messages, noted(noteQibChip(chip.registers), "ChipABI %d.%d, InfiniPath_"+board))
+			messages = append(messages, noted(noteQibChip(&qibChips[i]), "ChipABI %d.%d, InfiniPath_"+board))
 		}
 	}
 	return append(messages, routine("ChipABI"))

@@ -10,7 +10,7 @@ func sharedMessages() []*message {
 			return errorNumber("-" + v.text(0))
 		}).after(probeCauses...),
 		says(probeFailed, "the card could not be registered with the RDMA core",
-			"Failed to register driver with ib core", "Error in driver", "Error in WSS init", "Driver support req not met").after(probeCauses...),
+			"Failed to register driver with ib core", "Error in WSS init").after(probeCauses...),
 		says(probeFailed, "the driver could not create its device files", "Failed to create /dev devices: %e", "Could not add cdev", "Could not allocate cdev",
 			"Could not create device", "Could not allocate chrdev region").after(probeCauses...),
 		says(moduleFailed, "the module does not fit this kernel",

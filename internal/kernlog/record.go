@@ -23,6 +23,9 @@ func SkipLabels(text []byte, i int) int {
 		if string(word) == "port" {
 			end, label = skip(text, skip(text, end, gap), digit), true
 		}
+		if len(word) > 4 && string(word[:4]) == "aer_" { // a register's name
+			return i
+		}
 		if end == len(text) || text[end] != ':' || !label && end > i && string(word) != "AER" {
 			return i
 		}
