@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/hfi/hfi/csr/hfi1"
@@ -19,7 +18,7 @@ const (
 	// stallTimeout is how long a running context may go without a credit.
 	stallTimeout = 2 * time.Second
 	// outageTimeout is how long a freeze or a lost link may hold a sender up.
-	outageTimeout = 15 * time.Second
+	outageTimeout = 16 * time.Second
 	// lookInterval is how often an idle test asks whether the card is still there.
 	lookInterval = 50 * time.Millisecond
 
@@ -96,13 +95,8 @@ func (e *endpoint) send(ctx context.Context, h *packet.Header, payload []byte) (
 	if e.wire, err = h.Append(e.wire[:0], payload); err != nil {
 		return err
 	}
-	if err = e.sender.TrySend(e.wire, 0); errors.Is(err, sendctxt.ErrNoCredits) {
-		ctx, cancel := context.WithTimeout(ctx, outageTimeout)
-		defer cancel()
-		err = e.sender.Send(ctx, e.wire, 0)
-	}
-	if err != nil {
-		return explainStall(err)
+	if err := e.throughOutage(ctx, func() error { return e.sender.Send(ctx, e.wire, 0) }); err != nil {
+		return err
 	}
 	return e.capture(e.wire)
 }
@@ -110,19 +104,24 @@ func (e *endpoint) send(ctx context.Context, h *packet.Header, payload []byte) (
 // settle returns when all that was sent has left, and all that the card had to
 // write by then is in memory: a read does not pass those writes.
 func (e *endpoint) settle(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, outageTimeout)
-	defer cancel()
-	if err := e.sender.Flush(ctx); err != nil {
-		return explainStall(err)
+	if err := e.throughOutage(ctx, func() error { return e.sender.Flush(ctx) }); err != nil {
+		return err
 	}
 	return e.look()
 }
 
-func explainStall(err error) error {
-	if errors.Is(err, sendctxt.ErrNoCredits) {
-		return fmt.Errorf("%w; hfictl status tells the causes of a stall apart", err)
+// throughOutage repeats a wait for credits that ran out while the card had the
+// context disabled, since a link takes longer to train than a stall to show.
+func (e *endpoint) throughOutage(ctx context.Context, wait func() error) error {
+	for waited := stallTimeout; ; waited += stallTimeout {
+		err := wait()
+		if !errors.Is(err, sendctxt.ErrNoCredits) || ctx.Err() != nil || waited >= outageTimeout {
+			return err
+		}
+		if status, lookErr := e.sender.Status(); lookErr != nil || status.Enabled.Value {
+			return err
+		}
 	}
-	return err
 }
 
 func (e *endpoint) look() error {

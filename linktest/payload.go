@@ -27,8 +27,8 @@ func (s Sizes) at(n uint64) int {
 	return s.Max - step
 }
 
-// starts is how many payloads in a row begin at different places of the pattern.
-const starts = 4093
+// So many payloads in a row begin at different places of the pattern, so far apart.
+const starts, spacing = 4093, 7
 
 // payloads gives each number a payload of its own, alike on every host. All are
 // cut from one pattern, so that making one copies nothing and checking one is a compare.
@@ -38,9 +38,14 @@ type payloads struct {
 }
 
 func newPayloads(sizes Sizes) payloads {
-	p := payloads{sizes, make([]byte, starts+sizes.Max)}
+	p := payloads{sizes, make([]byte, starts*spacing+sizes.Max)}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(p.pattern) // it cannot fail
+	// By a first byte of 0x01, 0x4x or 0xcx, Wireshark takes a datagram for
+	// management, Fibre Channel or Ethernet, and then finds it malformed.
+	for i := range starts {
+		p.pattern[i*spacing] = p.pattern[i*spacing]&^0x40 | 0x02
+	}
 	return p
 }
 
-func (p payloads) at(n uint64) []byte { return p.pattern[n%starts:][:p.sizes.at(n)] }
+func (p payloads) at(n uint64) []byte { return p.pattern[n%starts*spacing:][:p.sizes.at(n)] }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/diagnose"
 	"github.com/hfi/hfi/ib/pcap"
 	"github.com/hfi/hfi/sendctxt"
 )
@@ -136,6 +137,9 @@ func (r *run) do(ctx context.Context, workers ...func(context.Context) error) (S
 
 	err = r.watch(ctx, result, abort)
 	summary.Seconds, summary.Interrupted = time.Since(started).Seconds(), ctx.Err() != nil
+	if errors.Is(err, sendctxt.ErrNoCredits) {
+		err = r.explainStall(ctx, err)
+	}
 	return summary, cmp.Or(err, before.addRises(summary.Counters, r.card.Device()))
 }
 
@@ -170,6 +174,17 @@ func (r *run) watch(ctx context.Context, result <-chan error, abort context.Canc
 			abort(r.card.Err())
 		}
 	}
+}
+
+// explainStall looks at the card while the stalled context is still there to see.
+func (r *run) explainStall(ctx context.Context, stall error) error {
+	// Without a diagnosis the stall's own words must do.
+	status, _ := diagnose.Status(ctx, r.card.Device())
+	if len(status.Findings) == 0 || status.Findings[0].Severity != diagnose.Fault {
+		return stall
+	}
+	first := status.Findings[0]
+	return fmt.Errorf("%w\nthe card's first fault: %s [%s]\n%s", stall, first.Summary, first.Code, first.Advice)
 }
 
 func (r *run) capture(wire []byte) error {

@@ -1,0 +1,52 @@
+package linktest_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/hfi/hfi"
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/linktest"
+)
+
+func ExamplePackets() {
+	dev, err := hfi.Open("sim", hfi.Drive())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer dev.Close()
+	card, err := chip.Open(context.Background(), dev, chip.Options{Loopback: chip.LoopbackSerDes})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer card.Close()
+
+	report, err := linktest.Packets(context.Background(), card, linktest.PacketTest{Load: linktest.Load{Count: 1000}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(report.Received, "received; the chip counted", report.Counters["RCV_DATA_PKT_CNT"])
+	// Output: 1000 received; the chip counted 1000
+}
+
+// Every message gets across a link that loses one packet in twenty.
+func ExampleMessages() {
+	dev, err := hfi.Open("sim,drop=0.05,seed=1", hfi.Drive())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer dev.Close()
+	card, err := chip.Open(context.Background(), dev, chip.Options{Loopback: chip.LoopbackSerDes})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer card.Close()
+
+	report, err := linktest.Messages(context.Background(), card, linktest.MessageTest{Load: linktest.Load{Count: 200}, Retry: 7})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(report.Status, report.Delivered, report.Retransmits > 0)
+	// Output: success 200 true
+}
