@@ -165,8 +165,8 @@ func (c *cable) send(kind, number int, word uint64, data []byte) {
 	}
 }
 
-func (c *cable) sendPacket(p arrival)    { c.send(framePacket, p.badLane, uint64(p.control), p.data) }
-func (c *cable) sendCredits(p arrival)   { c.send(frameCredits, p.control.vl(), uint64(p.owed), nil) }
+func (c *cable) sendPacket(p *arrival)   { c.send(framePacket, p.badLane, uint64(p.control), p.data) }
+func (c *cable) sendCredits(p *arrival)  { c.send(frameCredits, p.control.vl(), uint64(p.owed), nil) }
 func (c *cable) sendIdle(message uint64) { c.send(frameIdle, 0, message, nil) }
 
 func (c *cable) sendBeacon(b beacon) {
@@ -207,7 +207,7 @@ func (m *Model) hear(kind, number int, word uint64, data []byte) error {
 		}
 	case m.link.internal:
 	case kind == framePacket && number <= lanes && len(data)%4 == 0:
-		m.arrive(arrival{control: pbc(word), data: data, owed: pbc(word).size(), badLane: number})
+		m.arrive(&arrival{control: pbc(word), data: data, owed: pbc(word).size(), badLane: number})
 	case kind == frameCredits && number <= vl15 && word <= maxPacket:
 		m.owe(number, -int(word))
 	case kind == frameIdle && m.link.unattended:

@@ -59,7 +59,7 @@ type stuckBits struct{ mask, value uint64 }
 func (c *card) init(l logic, registers *layout, function pciFunction, info device.Info) {
 	c.logic, c.info = l, info
 	c.memory = device.NewMemory(c, device.HolderBase)
-	c.regs = newRegisterFile(registers)
+	c.regs.init(registers)
 	c.config.init(function)
 }
 

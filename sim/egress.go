@@ -194,17 +194,17 @@ func (m *Model) cross(control pbc, data wirePacket) {
 		m.regs.add(hfi1.DccPrfPortMarkFecnCnt, 1)
 		m.regs.add(hfi1.DccPrfPortVlMarkFecnCnt.At(vlSlot(control.vl())), 1)
 	}
-	p := arrival{control: control, data: data, owed: control.size()}
+	p := arrival{control: control, data: data}
 	if corrupt {
 		// The last word may be padding.
 		data[len(data)-4] ^= 1 << e.random.IntN(8)
 		p.control |= pbcBadICRC
 		p.badLane = 1 + e.random.IntN(lanes)
 	}
-	m.owe(control.vl(), p.owed)
 	if m.looped() {
-		m.arrive(p)
-	} else {
-		m.cable.sendPacket(p)
+		m.arrive(&p)
+		return
 	}
+	m.owe(control.vl(), control.size())
+	m.cable.sendPacket(&p)
 }

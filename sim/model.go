@@ -129,7 +129,7 @@ func New(options Options) (*Model, error) {
 	}
 	m.init(m, hfi1Layout(), function, device.Info{Target: cmp.Or(options.Target, "sim"), ResetsOnClose: true, Firmware: Firmware()})
 	m.onViolation = options.OnViolation
-	m.chip.written = make([]bool, len(m.regs.values))
+	m.chip.written = make([]bool, len(m.regs.places))
 	m.egress.impairments, m.egress.random = impairments, rand.New(rand.NewPCG(options.Seed, 0))
 	m.link.training = options.Train
 	m.cable.kind, m.qsfp.memory = options.Cable, copperCable()

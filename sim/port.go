@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"slices"
-
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/csr/hfi1"
 )
@@ -13,7 +11,7 @@ const mtuCap10240 = 7
 type arrival struct {
 	control pbc // as it was sent: the VL, and flags that the link carries beside the bytes
 	data    wirePacket
-	owed    int // the bytes of credit that it holds
+	owed    int // the bytes of credit that it holds; in loopback, none unless it stalls
 	badLane int // 1 + the lane that harmed it, or 0
 
 	// What the port makes of it.
@@ -28,22 +26,22 @@ func (m *Model) Deliver(packet []byte) {
 		return
 	}
 	data := packet[:min(len(packet), maxPacket-2*icrcSize)&^3]
-	m.do(func() { m.arrive(arrival{control: pbc(packet[0]>>4) << 12, data: data}) })
+	m.do(func() { m.arrive(&arrival{control: pbc(packet[0]>>4) << 12, data: data}) })
 }
 
 // arrive takes a packet through the port's checks to its receive context.
-func (m *Model) arrive(p arrival) {
+func (m *Model) arrive(p *arrival) {
 	if m.link.phase != up {
 		return
 	}
-	if n, ok := m.route(&p); ok {
+	if n, ok := m.route(p); ok {
 		m.receive(n, p)
 	} else {
 		m.returnVLCredits(p)
 	}
 }
 
-func (m *Model) returnVLCredits(p arrival) {
+func (m *Model) returnVLCredits(p *arrival) {
 	switch {
 	case p.owed == 0:
 	case m.looped():
@@ -191,10 +189,4 @@ func (m *Model) countCongestion(p *arrival, header bth) {
 		m.regs.add(hfi1.DccPrfPortRcvBecnCnt, 1)
 		m.regs.add(hfi1.DccPrfPortVlRcvBecnCnt.At(slot), 1)
 	}
-}
-
-// kept returns the packet with bytes of its own.
-func (p arrival) kept() arrival {
-	p.data = slices.Clone(p.data)
-	return p
 }

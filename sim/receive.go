@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/csr/hfi1"
 	"github.com/hfi/hfi/device"
@@ -94,22 +96,29 @@ func (m *Model) controlQueue(n int, old, value uint64) {
 	}
 }
 
+var entrySizes = [8]int{1: 2, 2: 16, 4: 32}
+
 // queueShape returns the sizes of an entry and of the whole queue, in words (set_hdrq_regs).
 func (m *Model) queueShape(n int) (entry, ring int) {
-	entry = [8]int{1: 2, 2: 16, 4: 32}[hfi1.RcvHdrEntSizeEntSize.Get(m.regs.get(hfi1.RcvHdrEntSize.At(n)))]
+	entry = entrySizes[hfi1.RcvHdrEntSizeEntSize.Get(m.regs.get(hfi1.RcvHdrEntSize.At(n)))]
 	return entry, entry * 32 * int(hfi1.RcvHdrCntCnt.Get(m.regs.get(hfi1.RcvHdrCnt.At(n))))
 }
 
-func (m *Model) receive(n int, p arrival) {
+func (m *Model) receive(n int, p *arrival) {
 	rx := &m.chip.receiver
 	switch {
 	case n >= contexts || !hfi1.RcvCtxtCtrlEnable.IsSet(m.regs.get(hfi1.RcvCtxtCtrl.At(n))):
 		m.drop()
-	case len(rx.queues[n].stalled) == 0 && m.place(n, &p, true):
+	case len(rx.queues[n].stalled) == 0 && m.place(n, p, true):
 	case rx.buffered+len(p.data) > receiveCredits*bar.BlockSize:
 		m.regs.count(hfi1.RcvBufOvflCnt)
 	default:
-		rx.queues[n].stalled = append(rx.queues[n].stalled, p.kept())
+		kept := arrival{control: p.control, data: slices.Clone(p.data), owed: p.owed, header: p.header, rhf: p.rhf}
+		if m.looped() {
+			kept.owed = p.control.size()
+			m.owe(p.control.vl(), kept.owed)
+		}
+		rx.queues[n].stalled = append(rx.queues[n].stalled, kept)
 		rx.buffered += len(p.data)
 		m.showStall(n)
 		return
@@ -133,7 +142,7 @@ func (m *Model) discardStalled(n int) {
 func (m *Model) unstall(n int) {
 	q := &m.chip.receiver.queues[n]
 	m.chip.receiver.buffered -= len(q.stalled[0].data)
-	m.returnVLCredits(q.stalled[0])
+	m.returnVLCredits(&q.stalled[0])
 	q.stalled = q.stalled[1:]
 	m.showStall(n)
 }
@@ -147,8 +156,11 @@ func (m *Model) showStall(n int) {
 func (m *Model) place(n int, p *arrival, fresh bool) bool {
 	control := m.regs.get(hfi1.RcvCtxtCtrl.At(n))
 	entry, ring := m.queueShape(n)
-	tail := int(m.regs.get(hfi1.RcvHdrTail.At(n)))
-	if ring == 0 || (tail+entry)%ring == int(hfi1.RcvHdrHeadHead.Get(m.regs.get(hfi1.RcvHdrHead.At(n)))) {
+	next := int(m.regs.get(hfi1.RcvHdrTail.At(n))) + entry
+	if next >= ring {
+		next = 0
+	}
+	if ring == 0 || next == int(hfi1.RcvHdrHeadHead.Get(m.regs.get(hfi1.RcvHdrHead.At(n)))) {
 		if hfi1.RcvCtxtCtrlDontDropRhqFull.IsSet(control) {
 			return false
 		}

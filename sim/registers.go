@@ -5,6 +5,7 @@ import "github.com/hfi/hfi/csr"
 const (
 	pageShift = 12
 	pageSlots = 1 << pageShift / 4
+	mostPages = 64 << 20 >> pageShift // of the largest BAR
 )
 
 // layout gives each register of a chip a slot. Slot 0 stands for every hole.
@@ -12,8 +13,8 @@ const (
 type layout struct {
 	chip    *csr.Map
 	pages   []*[pageSlots]uint32 // the slot at each offset
+	holes   *[pageSlots]uint32   // the page that has no register
 	places  []place              // by slot
-	firsts  []int                // by definition: the slot of element 0
 	cleared []csr.Register       // by definition: the register in which its ones clear bits
 }
 
@@ -22,24 +23,19 @@ type place struct{ definition, index uint16 }
 
 func newLayout(chip *csr.Map) *layout {
 	l := &layout{chip: chip, pages: make([]*[pageSlots]uint32, chip.BARSize>>pageShift)}
-	holes := new([pageSlots]uint32)
+	l.holes, l.places = new([pageSlots]uint32), make([]place, 1)
 	for i := range l.pages {
-		l.pages[i] = holes
+		l.pages[i] = l.holes
 	}
-	slots := 1
-	for _, d := range chip.Registers {
-		l.firsts, l.cleared = append(l.firsts, slots), append(l.cleared, d.Register)
-		slots += d.Count
-	}
-	l.places = make([]place, slots)
 	for i := range chip.Registers {
+		l.cleared = append(l.cleared, chip.Registers[i].Register)
 		for element := range chip.Registers[i].Elements() {
-			offset, slot := element.Register().Offset(), l.firsts[i]+element.Index
-			if l.pages[offset>>pageShift] == holes {
+			offset := element.Register().Offset()
+			if l.pages[offset>>pageShift] == l.holes {
 				l.pages[offset>>pageShift] = new([pageSlots]uint32)
 			}
-			l.pages[offset>>pageShift][offset/4%pageSlots] = uint32(slot)
-			l.places[slot] = place{uint16(i), uint16(element.Index)}
+			l.pages[offset>>pageShift][offset/4%pageSlots] = uint32(len(l.places))
+			l.places = append(l.places, place{uint16(i), uint16(element.Index)})
 		}
 	}
 	for _, d := range chip.Registers {
@@ -62,27 +58,41 @@ func (l *layout) find(r csr.Register) (place, bool) {
 	return l.places[slot], slot != 0
 }
 
-// registerFile holds the values of a chip's registers.
+// registerFile holds the values of a chip's registers. A packet touches some sixty
+// of them, so they lie in pages by offset, where finding one takes a single load.
 type registerFile struct {
 	*layout
-	values []uint64 // by slot
+	values [mostPages]*[pageSlots]uint64 // nil where the layout has only holes
 }
 
-func newRegisterFile(l *layout) registerFile {
-	f := registerFile{l, make([]uint64, len(l.places))}
+func (f *registerFile) init(l *layout) {
+	f.layout = l
+	for i, page := range l.pages {
+		if page != l.holes {
+			f.values[i] = new([pageSlots]uint64)
+		}
+	}
 	f.reset(func(*csr.Definition) bool { return true })
-	return f
 }
 
 // reset gives the chosen registers their reset values.
 func (f *registerFile) reset(chosen func(*csr.Definition) bool) {
 	for i := range f.chip.Registers {
-		if d := &f.chip.Registers[i]; chosen(d) {
-			for slot := f.firsts[i]; slot < f.firsts[i]+d.Count; slot++ {
-				f.values[slot] = d.Reset
+		d := &f.chip.Registers[i]
+		if !chosen(d) {
+			continue
+		}
+		run := max(d.Run, 1)
+		for first, left := d.Register, d.Count; left > 0; first, left = first+csr.Register(d.Stride), left-run {
+			for j := range run {
+				f.set(first.Plus(j), d.Reset)
 			}
 		}
 	}
+}
+
+func (f *registerFile) at(r csr.Register) *uint64 {
+	return &f.values[r>>pageShift%mostPages][r/4%pageSlots]
 }
 
 // write does what the access kind says to the register that find placed.
@@ -96,12 +106,12 @@ func (f *registerFile) write(r csr.Register, at place, value uint64) {
 	}
 }
 
-func (f *registerFile) get(r csr.Register) uint64           { return f.values[f.slot(r)] }
-func (f *registerFile) set(r csr.Register, value uint64)    { f.values[f.slot(r)] = value }
-func (f *registerFile) add(r csr.Register, n uint64)        { f.values[f.slot(r)] += n }
-func (f *registerFile) setBits(r csr.Register, bits uint64) { f.values[f.slot(r)] |= bits }
+func (f *registerFile) get(r csr.Register) uint64           { return *f.at(r) }
+func (f *registerFile) set(r csr.Register, value uint64)    { *f.at(r) = value }
+func (f *registerFile) add(r csr.Register, n uint64)        { *f.at(r) += n }
+func (f *registerFile) setBits(r csr.Register, bits uint64) { *f.at(r) |= bits }
 
-func (f *registerFile) clearBits(r csr.Register, bits uint64) { f.values[f.slot(r)] &^= bits }
+func (f *registerFile) clearBits(r csr.Register, bits uint64) { *f.at(r) &^= bits }
 
 // field and setField are for registers that are no array.
 func (f *registerFile) field(field csr.Field) uint64 { return field.Get(f.get(field.Register())) }
