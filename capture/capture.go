@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/diagnose"
 	"github.com/hfi/hfi/dump"
 	"github.com/hfi/hfi/host"
 )
@@ -68,6 +69,11 @@ func Write(ctx context.Context, w io.Writer, dev device.Device, machine host.Hos
 		err = errors.Join(err, errors.New("partial: "+d.Partial))
 	}
 	add("dump.json", stored.Bytes(), err)
+	if report, err := diagnose.Status(ctx, d.Device()); err == nil {
+		addJSON("status.json", report)
+	} else {
+		add("status.json", nil, err)
+	}
 	addJSON("firmware.json", readFirmware(dev, d, machine))
 	addJSON("host.json", machine.Facts())
 	// The log comes last, to show anything that the dump set off.

@@ -68,6 +68,7 @@ func TestCaptureOfACardThatTheKernelOwns(t *testing.T) {
 		"manifest.json": {`"format": "hfictl-capture"`, `"version": 1`, "test 1.0", "kernel.log"},
 		"dump.json":     {`"address": "0000:03:00.0"`, `"name":"SEND_CTRL"`},
 		"kernel.log":    {"[    2.500000] hfi1 0000:03:00.0: hfi1_0: Send Context 16(143)"},
+		"status.json":   {`"findings"`},
 		"host.json":     {"iomem=relaxed"},
 		"firmware.json": {`"version": "1.27.0"`, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad", `"error": "hfi1_dc8051.fw: `},
 	} {
@@ -107,6 +108,6 @@ func ExampleWrite() {
 		fmt.Println("not whole:", name)
 	}
 	// Output:
-	// [dump.json firmware.json host.json]
+	// [dump.json status.json firmware.json host.json]
 	// not whole: kernel.log
 }

@@ -129,6 +129,9 @@ func parseJSON(data []byte) (*Dump, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, syntaxError(data, syntax)
 	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("%q cannot be a %.40s", wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], wrong.Value)
+	}
 	switch {
 	case file.Format != formatName:
 		return nil, fmt.Errorf(`it is JSON but not a dump: its "format" is not %q`, formatName)
@@ -144,7 +147,8 @@ func parseJSON(data []byte) (*Dump, error) {
 
 func syntaxError(data []byte, syntax *json.SyntaxError) error {
 	line := 1 + bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n"))
-	if syntax.Offset >= int64(len(bytes.TrimSpace(data))) {
+	// Unlike Unmarshal, a Decoder tells an early end from a mistake.
+	if err := json.NewDecoder(bytes.NewReader(bytes.TrimSpace(data))).Decode(new(identity)); errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("it is cut off: the JSON ends unfinished on line %d; copy the file again", line)
 	}
 	return fmt.Errorf("line %d is not valid JSON: %w", line, syntax)

@@ -77,6 +77,9 @@ func parseMemtool(text []byte, chip *csr.Map) (*listing, error) {
 	l := &listing{chip, map[csr.Offset]*page{}}
 	var base uint64
 	number := 0
+	if !bytes.Contains(text, []byte("\n")) {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n")) // as a serial console's log may have it
+	}
 	for line := range bytes.Lines(text) {
 		number++
 		digits, rest, _ := strings.Cut(strings.TrimLeft(string(line), "> \t\u00a0"), ":")
@@ -155,6 +158,8 @@ func parseRow(text string) ([]byte, error) {
 	case rest == "" && len(row) < bytesPerRow && digits < 16 && !strings.HasSuffix(text, "\n"):
 		// Half a word of -q would pass for a whole one of -l.
 		return nil, errors.New("the file is cut off inside this line")
+	case !shows(rest, row) && len(strings.Join(strings.Fields(rest), "")) > bytesPerRow+addressDigits:
+		return nil, errors.New("it goes on after its 16 bytes; have two lines been joined?")
 	case !shows(rest, row) && shows(rest, swapped):
 		return nil, errors.New("the bytes of each word are swapped; list the BAR with memtool md -q, without -x")
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,7 +62,7 @@ a dump it shows the two samples, and ends.`,
 				return a.printChanges(ctx, run)
 			}
 			title := fmt.Sprintf("%s (%s), every %v", text.Printable(dev.Info().Target), dev.BAR().Map().Chip, interval)
-			return watch.Show(ctx, title, a.stdin, a.stdout, run)
+			return watch.Show(ctx, title, a.stdin.(*os.File), a.stdout.(*os.File), run)
 		},
 	}
 	cmd.Flags().DurationVar(&interval, "interval", 250*time.Millisecond, "the time between samples")

@@ -4,39 +4,75 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
+	"os"
 	"strings"
+	"sync"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/term"
 )
 
-// highlightTime is how long a change stands out, unless samples are further apart.
-const highlightTime = time.Second
+const (
+	// highlightTime is how long a change stands out, unless samples are further apart.
+	highlightTime = time.Second
+	// A run that ends within startDelay, as that of a dump or a wrong name does, is only
+	// printed. The terminal's answers to a view that has gone would land in the shell.
+	startDelay = 100 * time.Millisecond
+)
 
 // Show puts the frames that run gives on a terminal, until run returns or the
 // user quits. It leaves the last of them on the screen.
-func Show(ctx context.Context, title string, in io.Reader, out io.Writer, run func(context.Context, func(Frame) error) error) error {
+func Show(ctx context.Context, title string, in, out *os.File, run func(context.Context, func(Frame) error) error) error {
 	v := newView(title)
-	program := tea.NewProgram(v, tea.WithInput(in), tea.WithOutput(out), tea.WithoutSignalHandler())
+	if width, height, err := term.GetSize(int(out.Fd())); err == nil {
+		v.Update(tea.WindowSizeMsg{Width: width, Height: height})
+	}
 	ctx, cancel := context.WithCancel(ctx)
-	ended := make(chan error)
+	defer cancel()
+	var runErr, viewErr error
+	frames := make(chan Frame)
 	go func() {
-		err := run(ctx, func(frame Frame) error {
-			program.Send(frame)
+		defer close(frames)
+		runErr = run(ctx, func(frame Frame) error {
+			frames <- frame
 			return nil
 		})
-		program.Quit()
-		ended <- err
 	}()
-	_, err := program.Run()
-	cancel()
-	if err = errors.Join(err, <-ended); v.frame.Sections != nil {
+	if v.outlasts(frames, startDelay) {
+		program := tea.NewProgram(v, tea.WithInput(in), tea.WithOutput(out), tea.WithoutSignalHandler())
+		var forwarder sync.WaitGroup
+		forwarder.Go(func() {
+			for frame := range frames {
+				program.Send(frame)
+			}
+			program.Quit()
+		})
+		_, viewErr = program.Run()
+		cancel()
+		forwarder.Wait()
+	}
+	if v.frame.Sections != nil {
 		fmt.Fprintln(out, ansi.Strip(strings.Join(append([]string{v.heading()}, v.body()...), "\n")))
 	}
-	return err
+	return errors.Join(runErr, viewErr)
+}
+
+// outlasts takes frames for a while, and reports whether more are to come.
+func (v *view) outlasts(frames <-chan Frame, while time.Duration) bool {
+	for deadline := time.After(while); ; {
+		select {
+		case frame, open := <-frames:
+			if !open {
+				return false
+			}
+			v.take(frame)
+		case <-deadline:
+			return true
+		}
+	}
 }
 
 type view struct {
