@@ -148,6 +148,7 @@ const (
 	framePacket  = 2 // the number is its bad lane, the word its PBC
 	frameCredits = 3 // the number is the VL, the word the bytes
 	frameIdle    = 4 // the word is the message
+	frameEcho    = 5 // an idle message that asks for no answer
 )
 
 func (c *cable) send(kind, number int, word uint64, data []byte) {
@@ -211,8 +212,8 @@ func (m *Model) hear(kind, number int, word uint64, data []byte) error {
 	case kind == frameCredits && number <= vl15 && word <= maxPacket:
 		m.owe(number, -int(word))
 	case kind == frameIdle && m.link.unattended:
-		m.sendIdle(word) // whatever state the peer has reached, so has the preset
-	case kind == frameIdle:
+		m.cable.send(frameEcho, 0, word, nil) // whatever state the peer has reached, so has the preset
+	case kind == frameIdle, kind == frameEcho:
 		m.hearIdle(word)
 	default:
 		return errFrame

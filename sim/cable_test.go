@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hfi/hfi/bar"
@@ -93,4 +94,16 @@ func TestACableNeverReplacesAFile(t *testing.T) {
 	if content, _ := os.ReadFile(path); err == nil || string(content) != "mine" {
 		t.Errorf("got %v, and the file holds %q", err, content)
 	}
+}
+
+func TestThePresetAnswersAnIdleMessageOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		left, _ := simtest.Pair(t, sim.Options{})
+		a := host{left, t}
+		a.command(4, 0x103)
+		synctest.Wait()
+		if got := a.command(6, 3); got != 0x103 {
+			t.Errorf("the peer answered %#x", got)
+		}
+	})
 }
