@@ -91,6 +91,7 @@ type explainer struct {
 	latest      *entry            // the problem that was last added to
 	latestFault *entry            // the IOMMU fault that was last added to
 	entries     int
+	repeats     repeats
 	trace       trace
 	err         error
 
@@ -103,46 +104,73 @@ type explainer struct {
 }
 
 func (e *explainer) scan(w kernlog.Window) (int, error) {
-	e.text, e.base = w.Text, w.Base
-	at := w.From
-	for e.err == nil {
-		var a anchor
-		var found bool
-		if a, e.start, e.end, found = e.index.anchors.Find(w.Text, at, w.To, &e.values); !found {
+	e.text, e.base, e.end = w.Text, w.Base, w.From
+	for e.err == nil && e.end < w.To {
+		if e.start = e.index.anchors.Next(w.Text, e.end, w.To); e.start == w.To {
 			break
 		}
-		if a.message == nil {
-			e.readAfterPrefix(a.family)
-		} else {
-			e.subject = e.subjectOf(a.family)
-			e.read(a.message)
-		}
-		at = e.end
+		e.readHere()
 	}
-	return at, e.err
+	return e.end, e.err
 }
 
-// readAfterPrefix reads a message that a driver has put its name before.
-func (e *explainer) readAfterPrefix(f family) {
+// readHere reads the message that may start at e.start, and sets where to go on.
+func (e *explainer) readHere() {
+	var line []byte
+	var hash uint64
+	var kept *repeat
+	if first := e.text[e.start]; first == 'h' || first == 'i' { // as the drivers' names start
+		if line, hash, kept = e.repeats.place(e.text[e.start:]); kept != nil && bytes.Equal(line, kept.line) {
+			e.values = kept.values
+			e.readDriver(kept.reading)
+			return
+		}
+	}
+	a, end, found := e.index.anchors.At(e.text, e.start, &e.values)
+	switch e.end = max(end, e.start+1); {
+	case !found:
+	case a.message != nil:
+		e.subject = e.subjectOf(a.family)
+		e.read(a.message)
+	default:
+		if r, ok := e.matchAfterPrefix(a.family); ok {
+			if kept != nil && r.subject.named {
+				kept.keep(line, hash, r, &e.values)
+			}
+			e.readDriver(r)
+		}
+	}
+}
+
+// matchAfterPrefix finds the message that a driver has put its name before.
+func (e *explainer) matchAfterPrefix(f family) (reading, bool) {
+	s := &e.unnamed[f]
 	address, named := e.address()
-	if e.subject = &e.unnamed[f]; named {
-		e.subject = e.device(address)
+	if named {
+		s = e.device(address)
 	}
 	text := e.text[:min(len(e.text), e.start+kernlog.Reach/2)]
 	body := kernlog.SkipLabels(text, e.end)
 	m, length, known := e.index.tables[f].Match(text[body:], &e.values)
 	// A driver's name alone also starts the subject of a mail.
-	if f == anyFamily && !known || !named && !known && !kernlog.StampedAt(e.text, e.start) {
-		return
+	if !known && (f == anyFamily || !named && !kernlog.StampedAt(e.text, e.start)) {
+		return reading{}, false
+	}
+	if !known {
+		e.values.Set(text[body:kernlog.LineEnd(text, body)])
 	}
 	if f != anyFamily {
-		e.subject.family = f
+		s.family = f
 	}
-	e.subject.messages++
-	if e.end = body + length; known {
-		e.read(m)
+	return reading{s, m, body + length - e.start}, true
+}
+
+func (e *explainer) readDriver(r reading) {
+	e.subject, e.end = r.subject, e.start+r.end
+	if e.subject.messages++; r.message != nil {
+		e.read(r.message)
 	} else {
-		e.readUnknown(body)
+		e.readUnknown()
 	}
 }
 
@@ -199,14 +227,12 @@ var (
 	unknownNotice = says(unexplained, "the driver logged something that no rule knows").rated(Info)
 )
 
-// readUnknown reports a driver's message that starts at body and fits no pattern.
-func (e *explainer) readUnknown(body int) {
-	text := e.text[:min(len(e.text), e.start+kernlog.Reach/2)]
-	line := text[body:kernlog.LineEnd(text, body)]
-	if e.end = body; len(bytes.TrimSpace(line)) == 0 {
+// readUnknown reports a driver's message that fits no pattern.
+func (e *explainer) readUnknown() {
+	line := e.values.All()[0].Text
+	if len(bytes.TrimSpace(line)) == 0 {
 		return
 	}
-	e.values.Set(line)
 	switch level, shown := kernlog.LevelAt(e.text, e.start); {
 	case shown && level <= kernlog.Warning, !shown && kernlog.Complains(line):
 		e.report(unknownError)

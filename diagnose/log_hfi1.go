@@ -93,7 +93,7 @@ func hfi1Firmware() []*message {
 		says(firmwareError, "the 8051 reported: $1", "8051 info error: %s"),
 		says(firmwareError, "a command to the 8051 failed", "command failed with error %e", "load 8051 config: field id %d, lane %d, err %e",
 			"direct read failed", "Failed to set host interface version, return %e", "Failed to set local link attributes, return %e",
-			"Failed to set tuning method", "Failed set ext device config", "%s for lane %d failed").after(TopicProbe, TopicLink),
+			"Failed to set tuning method", "Failed set ext device config", "Applying %s for lane %d failed", "Setting channel loss for lane").after(TopicProbe, TopicLink),
 		says(firmwareError, "a request between the driver and the 8051 failed", "8051 request: unknown request", "read idle message: type %d, err %e",
 			"send idle message: data %x, err %e", "unable to acquire LCB access, err %e", "unable to release LCB access, err %e",
 			"unable to read LTP RTT").rated(Warning).after(TopicProbe, TopicLink),

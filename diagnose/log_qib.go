@@ -114,7 +114,7 @@ func qibSoftware() []*message {
 		says(programError, "a program could not lock its memory", "Failed to lock addr"),
 		says(programError, "a program's library does not match the driver", "Mismatched user version", "Invalid version %d for diagpkt"),
 		says(programError, "a program asked for something that is not allowed", "process %d (%s) changed security contexts", "attempt to set invalid", "FAIL on", "FAIL mmap",
-			"%s must be mapped readonly", "%s mmap of %x, %x bytes failed", "Can't map eager buffers", "mmap Failure", "no cpus avail for affinity", "would use 4KB bufs"),
+			"pioavail registers", "rcvhdrq ", "Can't map eager buffers", "mmap Failure", "no cpus avail for affinity", "would use 4KB bufs"),
 		says(driverWarning, "the driver found its own state inconsistent", "Physaddr %x not 2KB aligned", "Physical page address %x larger", "bad linkcmd req",
 			"bad linkinitcmd req", "user sdma lists not empty", "errormask fixed", "Couldn't allocate dummy hdrq"),
 		routine("Resetting InfiniPath unit", "SendCtrl Hook", "Sendctrl ", "Process tried to allocate", "Unimplemented portcounter", "Enabling IB", "Disabling IB",

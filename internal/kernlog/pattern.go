@@ -21,6 +21,7 @@ type pattern []part
 type part struct {
 	verb    byte
 	literal string // folded, without gaps
+	exact   string // as it is in a log that nothing has happened to
 }
 
 const (
@@ -49,6 +50,14 @@ func (v *Values) Pattern() int { return v.pattern }
 
 // Set makes text the only value, of no pattern.
 func (v *Values) Set(text []byte) { v.pattern, v.count, v.all[0] = 0, 1, Value{'s', text} }
+
+// Move makes values that lie in from stand in to, which is a copy of it.
+func (v *Values) Move(from, to []byte) {
+	for i, value := range v.All() {
+		start := cap(from) - cap(value.Text)
+		v.all[i].Text = to[start : start+len(value.Text)]
+	}
+}
 
 // Number returns the value of %d, without its sign, or of %x. Digits past 64 bits are lost.
 func (v Value) Number() (n uint64) {
@@ -125,7 +134,7 @@ func compile(source string) pattern {
 				literal = append(literal, fold(c))
 			}
 		}
-		p = append(p, part{verb, string(literal)})
+		p = append(p, part{verb, string(literal), strings.TrimRight(piece, " ")})
 	}
 	if len(p) > maxValues+1 {
 		panic("kernlog: too many verbs in " + source)
@@ -133,15 +142,12 @@ func compile(source string) pattern {
 	return p
 }
 
-// match returns where the pattern ends in text, or -1. The first known bytes of
-// its literal have been found to end at i.
-func (p pattern) match(text []byte, i, known int, values *Values) int {
+// match returns where the pattern, from i on, ends in text, or -1.
+func (p pattern) match(text []byte, i int, values *Values) int {
 	values.count = 0
-	i = matchLiteral(text, i, p[0].literal[known:])
-	for _, part := range p[1:] {
-		if i < 0 {
-			break
-		}
+	i = p[0].literalEnd(text, i)
+	for n := 1; n < len(p) && i >= 0; n++ {
+		part := &p[n]
 		start := skip(text, i, gap)
 		end := part.valueEnd(text, start)
 		if end == start {
@@ -149,12 +155,17 @@ func (p pattern) match(text []byte, i, known int, values *Values) int {
 		}
 		values.all[values.count] = Value{part.verb, text[start:end]}
 		values.count++
-		i = matchLiteral(text, end, part.literal)
+		i = part.literalEnd(text, end)
 	}
 	return i
 }
 
-func matchLiteral(text []byte, i int, literal string) int {
+// literalEnd returns where the part's text, from i on, ends, or -1.
+func (p *part) literalEnd(text []byte, i int) int {
+	if end := i + len(p.exact); end <= len(text) && string(text[i:end]) == p.exact {
+		return end
+	}
+	literal := p.literal
 	for j := 0; j < len(literal); i++ {
 		switch {
 		case i >= len(text):
@@ -169,7 +180,7 @@ func matchLiteral(text []byte, i int, literal string) int {
 }
 
 // valueEnd returns where the part's value ends: at i if there is none.
-func (p part) valueEnd(text []byte, i int) int {
+func (p *part) valueEnd(text []byte, i int) int {
 	if i == len(text) {
 		return i
 	}
@@ -203,7 +214,7 @@ func (p part) valueEnd(text []byte, i int) int {
 	}
 	// The text may be wrapped, but must not run into the next record.
 	for end := i + 1; end < min(len(text), i+maxText) && !startsRecord(text, end); end++ {
-		if fold(text[end]) == p.literal[0] && matchLiteral(text, end, p.literal) >= 0 {
+		if fold(text[end]) == p.literal[0] && p.literalEnd(text, end) >= 0 {
 			return i + len(bytes.TrimRight(text[i:end], " \t\r\n>"))
 		}
 	}

@@ -195,8 +195,14 @@ var complaints = func() (f Finder[struct{}]) {
 // Complains reports whether a message has one of the words that errors have.
 func Complains(message []byte) bool {
 	var none Values
-	_, _, _, found := complaints.Find(message, 0, len(message), &none)
-	return found
+	for i := 0; ; i++ {
+		if i = complaints.Next(message, i, len(message)); i == len(message) {
+			return false
+		}
+		if _, _, found := complaints.At(message, i, &none); found {
+			return true
+		}
+	}
 }
 
 var moduleFrame = sync.OnceValue(func() *regexp.Regexp {

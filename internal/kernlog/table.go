@@ -6,71 +6,71 @@ import (
 )
 
 // Table holds patterns, each with a T that says what its message means.
-// The zero Table is empty. Of several patterns that match, the first added wins.
+// The zero Table is empty. Of several patterns that match, the first added wins,
+// except that those which start with a verb or a single byte come last.
 type Table[T any] struct {
-	buckets [256][]entry[T] // by the first two bytes
-	open    []entry[T]      // those that begin with a verb, which are tried last
-	count   int
+	buckets [256][]key // by the first two bytes
+	open    []int
+	entries []entry[T]
 }
 
-// head is the first bytes of a message, folded and without gaps. Comparing
-// heads rules out most patterns in a few instructions.
-type head [2]uint64
+type entry[T any] struct {
+	pattern pattern
+	meaning T
+}
+
+// key is the first bytes of a pattern, folded and without gaps. Comparing
+// them rules out most patterns in a few instructions.
+type key struct {
+	head, mask [2]uint64
+	entry      int
+}
 
 const headSize = 16
 
-type entry[T any] struct {
-	head, mask head
-	pattern    pattern
-	number     int
-	meaning    T
-}
-
-func toHead(b *[headSize]byte) head {
-	return head{binary.LittleEndian.Uint64(b[:]), binary.LittleEndian.Uint64(b[8:])}
+func toWords(b []byte) [2]uint64 {
+	return [2]uint64{binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[8:])}
 }
 
 func bucket(first, second byte) byte { return first*31 + second }
 
 // Add adds a pattern.
 func (t *Table[T]) Add(source string, meaning T) {
-	t.count++
-	e := entry[T]{pattern: compile(source), number: t.count, meaning: meaning}
-	var start, mask [headSize]byte
-	n := copy(start[:], e.pattern[0].literal)
+	p, number := compile(source), len(t.entries)
+	t.entries = append(t.entries, entry[T]{p, meaning})
+	var head, mask [headSize]byte
+	n := copy(head[:], p[0].literal)
 	copy(mask[:], strings.Repeat("\xff", n))
-	e.head, e.mask = toHead(&start), toHead(&mask)
 	if n < 2 {
-		t.open = append(t.open, e)
+		t.open = append(t.open, number)
 		return
 	}
-	i := bucket(start[0], start[1])
-	t.buckets[i] = append(t.buckets[i], e)
+	i := bucket(head[0], head[1])
+	t.buckets[i] = append(t.buckets[i], key{toWords(head[:]), toWords(mask[:]), number})
 }
 
 // Match finds the pattern that text starts with, and where it ends.
 func (t *Table[T]) Match(text []byte, values *Values) (meaning T, end int, ok bool) {
-	var start [headSize]byte
-	var ends [headSize + 1]int32 // where each count of those bytes ends in text
+	// Gaps come at no pattern that a processor could predict, so this loop does not branch on them.
+	var start [2 * headSize]byte
 	for i, n := 0, 0; i < len(text) && n < headSize; i++ {
-		if c := text[i]; classes[c]&gap == 0 {
-			start[n] = fold(c)
-			n++
-			ends[n] = int32(i + 1)
+		start[n%len(start)] = fold(text[i])
+		n += int(^classes[text[i]] & gap)
+	}
+	head := toWords(start[:])
+	keys := t.buckets[bucket(start[0], start[1])]
+	for i := range keys {
+		if k := &keys[i]; (head[0]&k.mask[0]^k.head[0])|(head[1]&k.mask[1]^k.head[1]) == 0 {
+			if end := t.entries[k.entry].pattern.match(text, 0, values); end >= 0 {
+				values.pattern = k.entry
+				return t.entries[k.entry].meaning, end, true
+			}
 		}
 	}
-	h := toHead(&start)
-	for _, entries := range [...][]entry[T]{t.buckets[bucket(start[0], start[1])], t.open} {
-		for i := range entries {
-			e := &entries[i]
-			if h[0]&e.mask[0] != e.head[0] || h[1]&e.mask[1] != e.head[1] {
-				continue
-			}
-			known := min(len(e.pattern[0].literal), headSize)
-			if end := e.pattern.match(text, int(ends[known]), known, values); end >= 0 {
-				values.pattern = e.number
-				return e.meaning, end, true
-			}
+	for _, number := range t.open {
+		if end := t.entries[number].pattern.match(text, 0, values); end >= 0 {
+			values.pattern = number
+			return t.entries[number].meaning, end, true
 		}
 	}
 	return meaning, 0, false
@@ -78,18 +78,20 @@ func (t *Table[T]) Match(text []byte, values *Values) (meaning T, end int, ok bo
 
 // Finder holds patterns that are sought anywhere in a log. The zero Finder is empty.
 type Finder[T any] struct {
-	slots  [1 << slotBits]uint8 // by a hash of four bytes: 0, or 1 + an index of groups
+	// Both go by a hash of four bytes. The sieve has each pattern's first four
+	// and those one further on, so that it needs only every other place tried.
+	sieve  [1 << slotBits]uint8
+	slots  [1 << slotBits]uint8 // 0, or 1 + an index of groups
 	groups [][]sought[T]
 }
 
 type sought[T any] struct {
-	anchor  uint32
-	word    bool // it counts only at the start of a word
-	pattern pattern
-	meaning T
+	anchor uint32
+	word   bool // it counts only at the start of a word
+	entry[T]
 }
 
-const slotBits = 14
+const slotBits = 15
 
 func anchorAt(text []byte) uint32 { return binary.LittleEndian.Uint32(text) | 0x20202020 }
 
@@ -105,40 +107,60 @@ func (f *Finder[T]) Add(source string, meaning T) {
 	}
 	// Lines that were run together may have no gap before a device's prefix.
 	word := classes[source[0]]&letter != 0 && !strings.Contains(source, " %a:")
-	f.groups[*group-1] = append(f.groups[*group-1], sought[T]{anchor, word, compile(source), meaning})
+	p := compile(source)
+	f.groups[*group-1] = append(f.groups[*group-1], sought[T]{anchor, word, entry[T]{p, meaning}})
+
+	f.sieve[slot(anchor)] = 1
+	literal, _, _ := strings.Cut(source, "%")
+	for fifth := range byte(0x80) {
+		if rest := strings.TrimLeft(literal[4:], " "); rest == "" || classes[fifth]&gap != 0 || fold(fifth) == fold(rest[0]) {
+			f.sieve[slot(anchor>>8|uint32(fold(fifth))<<24)] = 1
+		}
+	}
 }
 
-// Find returns the first message that starts in text[from:to].
-func (f *Finder[T]) Find(text []byte, from, to int, values *Values) (meaning T, start, end int, ok bool) {
-	to = min(to, len(text)-3)
-	for i := nextAnchor(&f.slots, text, from, to); i < to; i = nextAnchor(&f.slots, text, i+1, to) {
-		anchor := anchorAt(text[i:])
-		inWord := i > 0 && (classes[text[i-1]]&letter != 0 || text[i-1] == '_' || text[i-1] == '/')
-		group := f.groups[f.slots[slot(anchor)]-1]
-		for j := range group {
-			s := &group[j]
-			if s.anchor != anchor || s.word && inWord {
-				continue
-			}
-			if end := s.pattern.match(text[:min(len(text), i+Reach/2)], i, 0, values); end >= 0 {
-				values.pattern = int(anchor) + j
-				return s.meaning, i, end, true
+// Next returns the first place in text[from:to] where a message may start, or to.
+func (f *Finder[T]) Next(text []byte, from, to int) int {
+	last := min(to, len(text)-3)
+	for i := from; i < last; {
+		i = sift(&f.sieve, text, i, last)
+		for stop := min(i+siftStep, last); i < stop; i++ {
+			if f.slots[slot(anchorAt(text[i:]))] != 0 {
+				return i
 			}
 		}
 	}
-	return meaning, 0, 0, false
+	return to
 }
 
-// nextAnchor is the loop that sees every byte of the log.
-func nextAnchor(slots *[1 << slotBits]uint8, text []byte, i, to int) int {
-	for ; i+4 < to; i += 4 {
-		w := binary.LittleEndian.Uint64(text[i:]) | 0x2020202020202020
-		if slots[slot(uint32(w))]|slots[slot(uint32(w>>8))]|slots[slot(uint32(w>>16))]|slots[slot(uint32(w>>24))] != 0 {
+// At finds the message that starts at a place that Next gave, and where it ends.
+func (f *Finder[T]) At(text []byte, i int, values *Values) (meaning T, end int, ok bool) {
+	anchor := anchorAt(text[i:])
+	inWord := i > 0 && (classes[text[i-1]]&letter != 0 || text[i-1] == '_' || text[i-1] == '/')
+	group := f.groups[f.slots[slot(anchor)]-1]
+	for j := range group {
+		s := &group[j]
+		if s.anchor != anchor || s.word && inWord {
+			continue
+		}
+		if end := s.pattern.match(text[:min(len(text), i+Reach/2)], i, values); end >= 0 {
+			values.pattern = int(anchor>>1) + j
+			return s.meaning, end, true
+		}
+	}
+	return meaning, 0, false
+}
+
+const siftStep = 4
+
+// sift is the loop that sees every byte of the log. It returns a place before
+// which no pattern starts, and within siftStep of which one may.
+func sift(sieve *[1 << slotBits]uint8, text []byte, i, to int) int {
+	for ; i+siftStep+1 < to; i += siftStep {
+		w := binary.LittleEndian.Uint64(text[i:i+8]) | 0x2020202020202020
+		if sieve[slot(uint32(w>>8))]|sieve[slot(uint32(w>>24))] != 0 {
 			break
 		}
-	}
-	for i < to && slots[slot(anchorAt(text[i:]))] == 0 {
-		i++
 	}
 	return i
 }
