@@ -65,7 +65,7 @@ var samples = map[string]struct {
 	"credit-wait-timeout":      {"warning vl-credits-lost 0000:5e:00.0", []string{"credits of VL0 ", "VL0_RETURN_CREDIT_STATUS", "VL7, VL15", "Bounce the link"}},
 	"debugfs-read-noise":       {"warning log-unexplained 0000:84:00.0", []string{"I2C failed even retrying", "index not supported", "does not support indexing"}},
 	"dmar-write-fault":         {"fault iommu-fault 0000:3b:00.0", []string{"DMA write at address 0", "never programmed", "no write permission", "2474"}},
-	"egress-timeout":           {"fault send-stalled 0000:86:00.0", []string{"12 packets of send context 20 (hardware 139)", "engine 5", "credits"}},
+	"egress-timeout":           {"fault send-stalled 0000:86:00.0", []string{"send context 20 (hardware 139)", "occupancy 12", "engine 5", "credits"}},
 	"freeze-overheated":        {"fault chip-overheated 0000:3b:00.0", []string{"airflow", "Aborted freeze recovery"}},
 	"freeze-receive-error":     {"fault chip-frozen 0000:18:00.0", []string{"RCV_ERR_STATUS bit 55 RX_RBUF_DATA_UNC", "SDMA_FROZE TXE_FROZE TXE_PIO_FROZE", "in vain for RXE_FROZE"}},
 	"gen3-transition-failed":   {"warning pcie-gen3-failed 0000:82:00.0", []string{"FW_DNLD_STS=1 FW_DNLD_ERR=0", "lanes 4, 5", "5 GT/s x16"}},
@@ -309,6 +309,17 @@ func TestExplainFoldsLinesThatDiffer(t *testing.T) {
 		fmt.Fprintf(&log, "%s[QP%d] hfi1_tid_timeout 4084\n", hfi1Says, i)
 	}
 	wantVerdict(t, explain(t, log.String()), "fault tid-rdma-timeout"+onCard, "[QP3]", "and 996 more")
+}
+
+// Late in a long log, lines that have come before are not matched again.
+func TestExplainReadsRepeatsAsItDidTheFirstTime(t *testing.T) {
+	eachSample(t, func(name, log string) {
+		filler := strings.Repeat("hfi1 0000:ff:00.0: hfi1_9: Registration with rdmavt done.\n", 5000)
+		early, late := explain(t, strings.Repeat(log, 4)+filler), explain(t, filler+strings.Repeat(log, 4))
+		if fmt.Sprint(early) != fmt.Sprint(late) {
+			t.Errorf("%s:\nearly %v\nlate  %v", name, early, late)
+		}
+	})
 }
 
 func TestExplainRefuses(t *testing.T) {

@@ -75,7 +75,7 @@ func (x *examination) judgeSendContext(now, later sendctxt.Status) bool {
 		if x.frozen {
 			return true
 		}
-		f, ok := x.whyNoEgress(fmt.Sprintf("%d packets of send context %d", now.Queued.Value, n), x.lanesOf(n))
+		f, ok := x.whyNoEgress(fmt.Sprintf("the packets of send context %d", n), x.lanesOf(n))
 		if ok {
 			x.report(f.because(x.show(hfi1.SendEgressCtxtStatus.At(n))...).because(counts...))
 		}
@@ -127,7 +127,7 @@ func (x *examination) whyNoEgress(packets string, on lanes) (Finding, bool) {
 		return x.found(sendNoVLCredits, "%s cannot leave: the far port does not return the credits of VL %s", packets, bitNumbers(uint64(starved))).because(evidence...), true
 	case x.tally(hfi1.SendDataPktCnt.Register()).rise > 0 && (on == everyLane || unsupported|unfunded == 0):
 		// The counts of a busy context wrap, and can be the same twice by chance.
-		return x.found(sendStalled, "%s may be stuck: other packets leave, but its counts did not change", packets).rated(Info).
+		return x.found(sendStalled, "%s may be stuck: others leave, but its counts did not change", packets).rated(Info).
 			advise("Look again: a busy sender can seem so by chance."), true
 	case unsupported != 0:
 		return x.found(sendVLUnsupported, "%s cannot leave: SEND_CTRL marks VL %s as unsupported", packets, bitNumbers(uint64(unsupported))).because(x.show(hfi1.SendCtrl)...), true
