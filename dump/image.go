@@ -55,9 +55,7 @@ func openImage(path string, info fs.FileInfo, head []byte, options OpenOptions) 
 	}
 	image := &rawFile{info: device.Info{Target: path, ReadOnly: !options.Writable, Recorded: true}, bar: mapped, close: mapped.Close}
 	for _, run := range everything(options.Chip) {
-		last := run.first
-		last.Index += run.count - 1
-		if last.Definition.ReadHazard == "" && int(last.Register().Offset()) >= size {
+		if last := run.last(); last.Definition.ReadHazard == "" && int(last.Register().Offset()) >= size {
 			image.info.Partial = fmt.Sprintf("the image ends at %#x, and the registers beyond are absent", size)
 		}
 	}

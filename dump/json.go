@@ -77,7 +77,7 @@ func (d *Dump) WriteJSON(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriterSize(w, 64<<10)
+	out := bufio.NewWriterSize(w, 16<<10)
 	fmt.Fprintf(out, "%s", bytes.TrimSuffix(opening, []byte("\n}")))
 	writeList(out, "config", slices.Collect(slices.Chunk(d.ConfigSpace, configRowSize)), func(line, row []byte) []byte {
 		return append(hex.AppendEncode(append(line, '"'), row), '"')

@@ -12,8 +12,9 @@ import (
 	"github.com/hfi/hfi/internal/look"
 )
 
-// largestBatch bounds the time between two looks at the context.
-const largestBatch = 4096
+// largestBatch keeps the working memory small: in a process that lives for
+// milliseconds, each page that is touched shows.
+const largestBatch = 512
 
 const notReached = "the dump was cut short"
 
@@ -28,6 +29,7 @@ type sampler struct {
 	conditions map[csr.Register]reading
 	unread     []csr.Register // conditions asked for in this round
 	skipped    skipList
+	values     [largestBatch]uint64
 }
 
 type reading struct {
@@ -52,30 +54,33 @@ func (s *sampler) next() *sampler {
 // take accounts for each wanted register, in order, as an entry or a skip.
 func (s *sampler) take(ctx context.Context, wanted []span) ([]Entry, []Skip, error) {
 	entries, err := s.plan(ctx, wanted)
-	readings := make([]reading, len(entries))
-	registers, places := make([]csr.Register, 0, len(entries)), make([]int32, 0, len(entries))
-	for i, entry := range entries {
-		register := entry.Register()
-		known, ok := s.conditions[register]
-		if !ok {
-			known.err = errUnread
-			registers, places = append(registers, register), append(places, int32(i))
-		}
-		readings[i] = known
-	}
-	if err == nil {
-		err = s.read(ctx, registers, func(i int, r reading) { readings[places[i]] = r })
-	}
 	read := entries[:0]
-	for i, entry := range entries {
-		switch failure := readings[i].err; {
-		case failure == nil:
-			entry.Value = readings[i].value
-			read = append(read, entry)
-		case errors.Is(failure, errUnread):
-			s.skipped.add(span{entry.Element, 1}, notReached)
-		default:
-			s.skipped.add(span{entry.Element, 1}, failure.Error())
+	var readings [largestBatch]reading
+	registers, places := make([]csr.Register, 0, largestBatch), make([]int, 0, largestBatch)
+	for batch := range slices.Chunk(entries, largestBatch) {
+		registers, places = registers[:0], places[:0]
+		for i, entry := range batch {
+			register := entry.Register()
+			known, ok := s.conditions[register]
+			if !ok {
+				known.err = errUnread
+				registers, places = append(registers, register), append(places, i)
+			}
+			readings[i] = known
+		}
+		if err == nil {
+			err = s.read(ctx, registers, func(i int, r reading) { readings[places[i]] = r })
+		}
+		for i, entry := range batch {
+			switch failure := readings[i].err; {
+			case failure == nil:
+				entry.Value = readings[i].value
+				read = append(read, entry)
+			case errors.Is(failure, errUnread):
+				s.skipped.add(span{entry.Element, 1}, notReached)
+			default:
+				s.skipped.add(span{entry.Element, 1}, failure.Error())
+			}
 		}
 	}
 	return read, s.skipped.skips(), err
@@ -84,7 +89,7 @@ func (s *sampler) take(ctx context.Context, wanted []span) ([]Entry, []Skip, err
 // plan returns an empty entry for each register that is safe to read. Guards
 // depend on guards, so it goes in rounds, each with one batch of reads.
 func (s *sampler) plan(ctx context.Context, wanted []span) ([]Entry, error) {
-	var safe []span
+	safe := make([]span, 0, len(wanted))
 	var err error
 	for len(wanted) > 0 && err == nil {
 		safe, wanted = s.sift(safe, wanted)
@@ -116,20 +121,19 @@ func (s *sampler) sift(safe, wanted []span) (_, undecided []span) {
 			s.skipped.add(run, definition.ReadHazard)
 			continue
 		}
-		// Neighbours mostly share their conditions, and a map lookup for each would show.
-		var last struct {
-			register csr.Register
-			reading
-			valid bool
-		}
-		condition := func(r csr.Register) (uint64, error) {
-			if !last.valid || last.register != r {
-				last.register, last.reading, last.valid = r, s.condition(r), true
+		// Where only the chip's count matters, the last element speaks for those before it.
+		if definition.Guards == nil {
+			switch reason, err := run.last().Unsafe(s.condition, false); {
+			case errors.Is(err, errUnread):
+				undecided = append(undecided, run)
+				continue
+			case err == nil && reason == "":
+				safe = append(safe, run)
+				continue
 			}
-			return last.value, last.err
 		}
 		for element := range run.elements() {
-			switch reason, err := element.Unsafe(condition, look.Shared(s.info)); {
+			switch reason, err := element.Unsafe(s.condition, look.Shared(s.info)); {
 			case err == nil && reason == "":
 				safe = extend(safe, element)
 			case err == nil:
@@ -147,25 +151,25 @@ func (s *sampler) sift(safe, wanted []span) (_, undecided []span) {
 	return safe, undecided
 }
 
-func (s *sampler) condition(r csr.Register) reading {
+// condition returns what a guard or a count was read as, or asks for it to be read.
+func (s *sampler) condition(r csr.Register) (uint64, error) {
 	known, ok := s.conditions[r]
 	if !ok {
 		known.err = errUnread
 		s.conditions[r], s.unread = known, append(s.unread, r)
 	}
-	return known
+	return known.value, known.err
 }
 
 // read reads registers in batches, and goes on past those that are absent.
 func (s *sampler) read(ctx context.Context, registers []csr.Register, got func(int, reading)) error {
-	values := make([]uint64, min(len(registers), largestBatch))
 	for done, size := 0, largestBatch; done < len(registers); {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		batch := registers[done:min(done+size, len(registers))]
-		n, err := bar.ReadBatch(s.reader, batch, values[:len(batch)])
-		for _, value := range values[:n] {
+		n, err := bar.ReadBatch(s.reader, batch, s.values[:len(batch)])
+		for _, value := range s.values[:n] {
 			got(done, reading{value: value})
 			done++
 		}

@@ -26,6 +26,10 @@ func (s span) elements() iter.Seq[csr.Element] {
 	}
 }
 
+func (s span) last() csr.Element {
+	return csr.Element{Definition: s.first.Definition, Index: s.first.Index + s.count - 1}
+}
+
 func (s span) precedes(element csr.Element) bool {
 	return s.first.Definition == element.Definition && s.first.Index+s.count == element.Index
 }
@@ -41,7 +45,7 @@ func (s span) String() string {
 	case 1:
 		return s.first.String()
 	default:
-		return fmt.Sprintf("%s[%d-%d]", definition.Name, s.first.Index, s.first.Index+s.count-1)
+		return fmt.Sprintf("%s[%d-%d]", definition.Name, s.first.Index, s.last().Index)
 	}
 }
 
@@ -71,13 +75,12 @@ type choice struct {
 func choose(chip *csr.Map, patterns []string) (choice, error) {
 	c := choice{whole: len(patterns) == 0}
 	if c.whole {
-		for _, run := range everything(chip) {
+		c.spans = slices.DeleteFunc(everything(chip), func(run span) bool {
 			if run.first.Definition.Unvetted {
 				c.unnamed = append(c.unnamed, run)
-			} else {
-				c.spans = append(c.spans, run)
 			}
-		}
+			return run.first.Definition.Unvetted
+		})
 		return c, nil
 	}
 	var named, unnamed []csr.Element

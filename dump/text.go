@@ -20,7 +20,7 @@ const (
 // WriteText writes the dump for people: a line for each register, with the
 // fields that are set, and then what was skipped. It cannot be opened again.
 func (d *Dump) WriteText(w io.Writer) error {
-	out := bufio.NewWriterSize(w, 64<<10)
+	out := bufio.NewWriterSize(w, 16<<10)
 	fmt.Fprintf(out, "%s %s: %s, %d registers", textTitle, text.Printable(d.Target), d.Map.Chip, len(d.Registers))
 	if !d.Time.IsZero() {
 		fmt.Fprint(out, ", ", d.Time.UTC().Format(time.RFC3339))
