@@ -99,11 +99,16 @@ func (g *Guest) Activate(lid int) {
 }
 
 // Counters returns the driver's hw_counters, those of the device and of the port,
-// by the names of their files.
-func (g *Guest) Counters() map[string]uint64 {
+// by the names of their files. Patterns such as "TxPkt*" choose among them, which
+// saves time: each of the device's costs the driver two dozen 8051 commands.
+func (g *Guest) Counters(patterns ...string) map[string]uint64 {
 	g.t.Helper()
+	if len(patterns) == 0 {
+		patterns = []string{"*"}
+	}
+	find := "find " + Sysfs + "/hw_counters " + Port + "/hw_counters -type f '(' -name '" + strings.Join(patterns, "' -o -name '") + "' ')'"
 	counters := make(map[string]uint64)
-	for line := range strings.Lines(g.Must("grep . " + Sysfs + "/hw_counters/* " + Port + "/hw_counters/*")) {
+	for line := range strings.Lines(g.Must(find + " -exec grep -H . {} +")) {
 		colon := strings.LastIndex(line, ":")
 		value, err := strconv.ParseUint(strings.TrimSpace(line[colon+1:]), 10, 64)
 		check(g.t, err)
