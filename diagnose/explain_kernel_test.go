@@ -30,8 +30,8 @@ func kernelFiles(t *testing.T, glob string) map[string]string {
 }
 
 var (
-	logCall = regexp.MustCompile(`\b(dd_dev_(?:emerg|err|warn|info)|hfi1_dev_porterr|qib_(?:dev_err|dev_warn|early_err|dev_porterr|devinfo)|rvt_pr_(?:err|warn)|` +
-		`(?:dev|pr|netdev|pci)_(?:emerg|crit|err|warn))(?:_ratelimited|_once)?\s*\([^";]*((?:"(?:[^"\\]|\\.)*"\s*)+)([^;]*);`)
+	logCall = regexp.MustCompile(`\b(dd_dev_(?:emerg|err|warn|info)|hfi1_dev_porterr|qib_(?:dev_err|dev_warn|early_err|dev_porterr|devinfo)|rvt_pr_(?:err|warn|info)|` +
+		`(?:dev|pr|netdev|pci)_(?:emerg|crit|err|warn|info))(?:_ratelimited|_once)?\s*\([^";]*((?:"(?:[^"\\]|\\.)*"\s*)+)([^;]*);`)
 	literal    = regexp.MustCompile(`"((?:[^"\\]|\\.)*)"`)
 	conversion = regexp.MustCompile(`%[#0-9.]*[lLzh]*(pe|[a-zA-Z])`)
 )
@@ -116,7 +116,7 @@ var passedOver = []string{
 	"  TLP Header", "  Error of this Agent", "aer_layer",
 	// Working cards print them.
 	"CONFIG SDMA", "Pausing for peer", "Continuing with quick", "anticipated phy", "Could not acquire LCB", "Resetting InfiniPath", "SendCtrl Hook", "Sendctrl",
-	"Link downgrade is really",
+	"Link downgrade is really", "SubnSet(OPA_PortInfo) smlid 0x",
 }
 
 // The figures in docs/diagnosis.md come from this test's log.
@@ -152,6 +152,7 @@ func TestExplainKnowsTheKernelsMessages(t *testing.T) {
 					errors++
 				}
 				switch {
+				case m.info && c.unit == "": // only the cards' own drivers must be known in full
 				case unknown, silent && !m.info && !excused:
 					missed = append(missed, m.file+": "+m.line)
 				case !m.info && !silent:

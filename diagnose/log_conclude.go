@@ -8,7 +8,7 @@ import (
 
 // mendedByLinkUp holds the problems that are over once the link has come up.
 var mendedByLinkUp = []*Rule{
-	firmwareMissing, firmwareInvalid, firmwareRejected, firmwareStopped, firmwareUnresponsive,
+	cardGone, firmwareMissing, firmwareInvalid, firmwareRejected, firmwareStopped, firmwareUnresponsive,
 	cableAbsent, cableUnresponsive, cableRefused, linkTraining, linkStateStuck, linkLost, linkTakenDown,
 }
 

@@ -242,21 +242,21 @@ func hfi1Software() []*message {
 func hfi1Routine() []*message {
 	return []*message{routine(
 		// Probe.
-		"UC base", "RcvArray", "WC piobase", "WC RcvArray", "Enabling PCIe extended tags", "Parent ", "PCI device is not PCI Express", "Implementation:", "GUID %x",
+		"UC base", "RcvArray count:", "RcvArray group", "WC piobase", "WC RcvArray", "Enabling PCIe extended tags", "Parent not found", "Parent is not PCI Express", "PCI device is not PCI Express", "Implementation:", "GUID %x",
 		"Resetting CSRs", "Eager buffer size", "rcv contexts:", "send contexts:", "unused send context blocks", "Using send context", "Setting partition keys",
 		"Board description not found", "Initializing thermal sensor", "IRQ: %d", "IRQ vector: %d", "%d MSI-X interrupts allocated", "SDMA mod_num_sdma", "SDMA chip_sdma",
 		"SDMA engines %d", "SDMA num_sdma", "File length out of bounds", "File claims to be smaller", "Hardware mutex already acquired", "Switching to NO_DMA_RTAIL",
 		"Switching to DMA_RTAIL", "Using default platform", "Disable Expansion ROM", "Enable Expansion ROM", "tempsense not supported",
 		// Firmware, and the change to Gen3.
-		"8051 firmware version", "Turning off spicos", "Downloading ", "SBus Master firmware version", "PCIe SerDes firmware version", "PCIe SerDes lane",
+		"8051 firmware version", "Turning off spicos", "Downloading firmware", "Downloading %w firmware", "SBus Master firmware version", "PCIe SerDes firmware version", "PCIe SerDes lane",
 		"Fabric SerDes firmware version", "Fabric SerDes lane", "Skipping PCIe transition", "PCIe already at gen", "No upstream, Can't do gen3", "Disabled therm polling",
 		"setting PCIe ", "using EQ Pset", "doing pcie post steps", "clearing ASPM", "setting parent target", "..old link control", "..new link control", "..target speed is OK",
 		"setting target link speed", "arming gasket logic", "calling trigger_sbr", "calling restore_pci", "Re-enable therm polling", "done",
 		"prec attn post", "p%d:", "%x %x %x",
 		// The cable and the link.
-		"No IntN detected", "Interrupt received from QSFP", "RX_CDR_APPLY", "TX_CDR_APPLY", "TX_EQ_APPLY", "RX_EMP_APPLY", "RX_AMP_APPLY", "TX EQ %x unsupported", "Applying ",
+		"No IntN detected", "Interrupt received from QSFP", "RX_CDR_APPLY", "TX_CDR_APPLY", "TX_EQ_APPLY", "RX_EMP_APPLY", "RX_AMP_APPLY", "TX EQ %x unsupported", "Applying EQ", "Applying supported EMP", "Applying RX AMP",
 		"Requested RX", "Upper page 03 not present", "No supported RX AMP", "Link up", "Link down reason: Host requested", "Link down", "link state %w not up",
-		"link not up (", "8051 request: request %x not supported", "8051 info host message", "SMA message", "Peer ", "Final LCB CRC mode", "not queuing link down",
+		"link not up (", "8051 request: request %x not supported", "8051 info host message", "SMA message", "Peer PHY:", "Peer Fabric:", "Peer Link Width:", "Peer Device ID:", "Final LCB CRC mode", "not queuing link down",
 		"read idle message %x", "sending idle message", "Entering loopback mode", "stopping link start", "logical state forced", "Neighbor Guid", "got a lid",
 		"MTU change on vl", "which %s not implemented", "state %x: not supported", "context %d(%d) - not implemented", "Unexpected link state",
 		"Pausing for peer", "Continuing with quick linkup", "anticipated phy link state", "Could not acquire LCB for counter",
@@ -270,6 +270,7 @@ func hfi1Routine() []*message {
 // unprefixedMessages are hfi1's that name neither the driver nor a card.
 func unprefixedMessages() []*message {
 	return []*message{
+		routine("SubnSet(OPA_PortInfo) smlid 0x").of(hfi1Family), // a warning by its level, at every new manager
 		says(managerRequest, "the driver refused a request of the fabric manager",
 			"SubnSet(OPA_PortInfo)", "OPA_PortInfo lid out of range", "OPA_PortInfo SM lid out of range", "PKey AM Invalid", "(VL Arb) AM Invalid",
 			"invalid logical state(s)", "invalid physical state(s)", "invalid logical state transition", "invalid physical state transition",

@@ -34,6 +34,8 @@ func qibProbe() []*message {
 		says(cableUnresponsive, "the cable's module does not answer on I2C", "QSFP interface", "QSFP failed even retrying", "Failed QSFP Page set").rated(Warning),
 		says(cableUnresponsive, "the cable's module answered only after $1 retries", "QSFP retries: %d").rated(Info),
 		says(cableOdd, "the cable's EEPROM has a wrong type or checksum", "QSFP byte0 is", "QSFP ID byte is", "QSFP cks"),
+		says(serdesFailed, "SerDes $1 did not calibrate", "Serdes %d calibration not done", "Serdes %d chan %d calibration failed").rated(Warning),
+		says(badParameter, "the txselect parameter is not valid", "txselect_values "),
 		says(linkStateStuck, "the port could not be brought up", "Failed to bringup IB port").after(TopicProbe, TopicChip),
 
 		says(firmwareMissing, "the firmware file $1 is missing: the 7220 needs it for its SerDes",
@@ -119,7 +121,7 @@ func qibSoftware() []*message {
 			"bad linkinitcmd req", "user sdma lists not empty", "errormask fixed", "Couldn't allocate dummy hdrq"),
 		routine("Resetting InfiniPath unit", "SendCtrl Hook", "Sendctrl ", "Process tried to allocate", "Unimplemented portcounter", "Enabling IB", "Disabling IB",
 			"MemBIST is disabled", "DCA enabled", "Ctxt %d cpu", "sdma %d cpu", "release on HCA notify", "Disabling notifier on HCA", "set notifier irq",
-			"Forced to single port mode", "Unknown mezzanine card type", "No PIObufs for checking perf"),
+			"Forced to single port mode", "Unknown mezzanine card type", "No PIObufs for checking perf", "Turning LOS", "re-enabled QDR adaptation", "use idx %d into txdds"),
 	}
 	// The driver's banner names the board, whose model number gives the chip.
 	for i, chip := range qibChips {

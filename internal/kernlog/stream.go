@@ -147,8 +147,10 @@ func sequence(b []byte) (replacement byte, length int) {
 		return 0, colourEnd(b, 2)
 	case len(b) < 2:
 	case b[0] == '=' && b[1] > 'C':
-	case has("=\n"), has("=\r"):
+	case b[0] == '=' && softBreakEnd(b) > 0:
 		return 0, softBreakEnd(b)
+	case has("=A0"):
+		return ' ', 3
 	case has("=3D"):
 		return '=', 3
 	case has("=20\n"), has("=20\r"), has("=09\n"), has("=09\r"), has("=0D\n"), has("=0D\r"):
@@ -172,10 +174,14 @@ func colourEnd(b []byte, i int) int {
 	return min(i+1, len(b))
 }
 
-// softBreakEnd also passes the quote marks that a reply puts on the next line.
+// softBreakEnd returns 0 unless the "=" that b starts with ends its line. It also
+// passes the quote marks that a reply puts on the next one.
 func softBreakEnd(b []byte) int {
-	i := 2
-	if b[1] == '\r' && i < len(b) && b[i] == '\n' {
+	i := len(b) - len(bytes.TrimLeft(b[1:], " \t"))
+	if i == len(b) || b[i] != '\n' && b[i] != '\r' {
+		return 0
+	}
+	if i++; b[i-1] == '\r' && i < len(b) && b[i] == '\n' {
 		i++
 	}
 	for i < len(b) && b[i] == '>' {
