@@ -117,10 +117,9 @@ func (e *explainer) scan(w kernlog.Window) (int, error) {
 // readHere reads the message that may start at e.start, and sets where to go on.
 func (e *explainer) readHere() {
 	var line []byte
-	var hash uint64
 	var kept *repeat
 	if first := e.text[e.start]; first == 'h' || first == 'i' { // as the drivers' names start
-		if line, hash, kept = e.repeats.place(e.text[e.start:]); kept != nil && bytes.Equal(line, kept.line) {
+		if line, kept = e.repeats.find(e.text[e.start:]); kept != nil && bytes.Equal(line, kept.line) {
 			e.values = kept.values
 			e.readDriver(kept.reading)
 			return
@@ -135,7 +134,7 @@ func (e *explainer) readHere() {
 	default:
 		if r, ok := e.matchAfterPrefix(a.family); ok {
 			if kept != nil && r.subject.named {
-				kept.keep(line, hash, r, &e.values)
+				kept.keep(line, r, &e.values)
 			}
 			e.readDriver(r)
 		}

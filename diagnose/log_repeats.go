@@ -24,38 +24,42 @@ type reading struct {
 
 type repeat struct {
 	reading
-	hash   uint64
-	line   []byte // empty until it has come twice
+	line   []byte
 	values kernlog.Values
 }
 
+const mostRepeats = 4096
+
 type repeats struct {
 	messages int
-	lines    *[4096]repeat
+	hashes   [mostRepeats]uint32 // apart from the lines, to stay in the processor's cache
+	lines    []repeat
 }
 
-// place returns the line at the start of text, and where it would be kept.
-func (r *repeats) place(text []byte) (line []byte, hash uint64, kept *repeat) {
+// find returns the line at the start of text. If it has come before, it also
+// returns where it is kept, or is to be.
+func (r *repeats) find(text []byte) (line []byte, kept *repeat) {
 	if r.lines == nil {
 		if r.messages++; r.messages > messagesBeforeRepeats {
-			r.lines = new([4096]repeat)
+			r.lines = make([]repeat, mostRepeats)
 		}
-		return nil, 0, nil
+		return nil, nil
 	}
 	end := bytes.IndexByte(text[:min(len(text), longestRepeat)], '\n')
 	if end < 0 {
-		return nil, 0, nil
+		return nil, nil
 	}
-	hash = maphash.Bytes(hashSeed, text[:end])
-	return text[:end], hash, &r.lines[hash%uint64(len(r.lines))]
+	hash := maphash.Bytes(hashSeed, text[:end])
+	if i, check := hash%mostRepeats, uint32(hash>>32); r.hashes[i] != check {
+		r.hashes[i] = check
+		return nil, nil
+	}
+	return text[:end], &r.lines[hash%mostRepeats]
 }
 
-func (k *repeat) keep(line []byte, hash uint64, r reading, values *kernlog.Values) {
-	switch {
-	case r.end > len(line), r.message == nil && r.end == len(line):
-	case k.hash != hash:
-		k.hash, k.line = hash, k.line[:0]
-	default:
+// keep keeps a reading that lies within its line.
+func (k *repeat) keep(line []byte, r reading, values *kernlog.Values) {
+	if r.end < len(line) || r.end == len(line) && r.message != nil {
 		k.reading, k.line, k.values = r, append(k.line[:0], line...), *values
 		k.values.Move(line, k.line)
 	}

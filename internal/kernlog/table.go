@@ -9,9 +9,9 @@ import (
 // The zero Table is empty. Of several patterns that match, the first added wins,
 // except that those which start with a verb or a single byte come last.
 type Table[T any] struct {
-	buckets [256][]key // by the first two bytes
-	open    []int
-	entries []entry[T]
+	direct, afterWord keys // the latter of patterns that start with "%w "
+	open              []int
+	entries           []entry[T]
 }
 
 type entry[T any] struct {
@@ -26,6 +26,9 @@ type key struct {
 	entry      int
 }
 
+// keys holds keys by their first two bytes.
+type keys [256][]key
+
 const headSize = 16
 
 func toWords(b []byte) [2]uint64 {
@@ -38,34 +41,50 @@ func bucket(first, second byte) byte { return first*31 + second }
 func (t *Table[T]) Add(source string, meaning T) {
 	p, number := compile(source), len(t.entries)
 	t.entries = append(t.entries, entry[T]{p, meaning})
-	var head, mask [headSize]byte
-	n := copy(head[:], p[0].literal)
-	copy(mask[:], strings.Repeat("\xff", n))
-	if n < 2 {
+	switch {
+	case len(p[0].literal) >= 2:
+		t.direct.add(p[0].literal, number)
+	case strings.HasPrefix(source, "%w ") && len(p[1].literal) >= 2:
+		t.afterWord.add(p[1].literal, number)
+	default:
 		t.open = append(t.open, number)
-		return
 	}
+}
+
+func (k *keys) add(literal string, entry int) {
+	var head, mask [headSize]byte
+	copy(mask[:], strings.Repeat("\xff", copy(head[:], literal)))
 	i := bucket(head[0], head[1])
-	t.buckets[i] = append(t.buckets[i], key{toWords(head[:]), toWords(mask[:]), number})
+	k[i] = append(k[i], key{toWords(head[:]), toWords(mask[:]), entry})
+}
+
+// matchKeyed tries on text the patterns whose keys fit what stands at from.
+func (t *Table[T]) matchKeyed(keys *keys, text []byte, from int, values *Values) (end int) {
+	// Gaps come at no pattern that a processor could predict, so this loop does not branch on them.
+	var start [2 * headSize]byte
+	for i, n := from, 0; i < len(text) && n < headSize; i++ {
+		start[n%len(start)] = fold(text[i])
+		n += int(^classes[text[i]] & gap)
+	}
+	head, candidates := toWords(start[:]), keys[bucket(start[0], start[1])]
+	for i := range candidates {
+		if k := &candidates[i]; (head[0]&k.mask[0]^k.head[0])|(head[1]&k.mask[1]^k.head[1]) == 0 {
+			if end := t.entries[k.entry].pattern.match(text, 0, values); end >= 0 {
+				values.pattern = k.entry
+				return end
+			}
+		}
+	}
+	return -1
 }
 
 // Match finds the pattern that text starts with, and where it ends.
 func (t *Table[T]) Match(text []byte, values *Values) (meaning T, end int, ok bool) {
-	// Gaps come at no pattern that a processor could predict, so this loop does not branch on them.
-	var start [2 * headSize]byte
-	for i, n := 0, 0; i < len(text) && n < headSize; i++ {
-		start[n%len(start)] = fold(text[i])
-		n += int(^classes[text[i]] & gap)
+	if end = t.matchKeyed(&t.direct, text, 0, values); end < 0 {
+		end = t.matchKeyed(&t.afterWord, text, (&part{verb: 'w'}).valueEnd(text, 0), values)
 	}
-	head := toWords(start[:])
-	keys := t.buckets[bucket(start[0], start[1])]
-	for i := range keys {
-		if k := &keys[i]; (head[0]&k.mask[0]^k.head[0])|(head[1]&k.mask[1]^k.head[1]) == 0 {
-			if end := t.entries[k.entry].pattern.match(text, 0, values); end >= 0 {
-				values.pattern = k.entry
-				return t.entries[k.entry].meaning, end, true
-			}
-		}
+	if end >= 0 {
+		return t.entries[values.pattern].meaning, end, true
 	}
 	for _, number := range t.open {
 		if end := t.entries[number].pattern.match(text, 0, values); end >= 0 {
