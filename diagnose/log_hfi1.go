@@ -173,7 +173,7 @@ func hfi1Errors() []*message {
 		flagged(hfi1.DcLcbErrFlg, "LCB Error: %l"),
 		flagged(hfi1.DcDc8051ErrFlg, "8051 error: %l"),
 		says(chipInternal, "a parity error in the link's LBM block", "Parity error in DC LBM block"),
-		says(chipBadAccess, "the LCB was touched by a side that did not own it", "8051 access to LCB blocked", "host access to LCB blocked"),
+		says(chipBadAccess, "the LCB was touched by a side that did not own it", "8051 access to LCB blocked", "host access to LCB blocked").after(TopicChip),
 		says(strayInterrupt, "$1 keeps raising errors, and the driver masked them", "Repeating %s bits %x").decoded(decodeRepeating).after(TopicChip, TopicSend, TopicLink),
 		says(strayInterrupt, "the chip raised an interrupt that the driver does not expect", "Unexpected misc interrupt", "Invalid DC interrupt", "Invalid SDMA interrupt",
 			"unexpected %w receive available context", "unexpected %w receive urgent context", "unexpected %w interrupt", "invalid interrupt source",
@@ -271,6 +271,8 @@ func hfi1Routine() []*message {
 func unprefixedMessages() []*message {
 	return []*message{
 		routine("SubnSet(OPA_PortInfo) smlid 0x").of(hfi1Family), // a warning by its level, at every new manager
+		says(managerRequest, "the fabric manager asked for Active before the far port was Armed, and has to ask again",
+			"SubnSet(OPA_PortInfo) Cannot move to Active with NeighborNormal").rated(Info).of(hfi1Family),
 		says(managerRequest, "the driver refused a request of the fabric manager",
 			"SubnSet(OPA_PortInfo)", "OPA_PortInfo lid out of range", "OPA_PortInfo SM lid out of range", "PKey AM Invalid", "(VL Arb) AM Invalid",
 			"invalid logical state(s)", "invalid physical state(s)", "invalid logical state transition", "invalid physical state transition",

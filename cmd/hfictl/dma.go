@@ -1,6 +1,8 @@
 package main
 
 import (
+	"strconv"
+
 	"github.com/spf13/cobra"
 
 	"github.com/hfi/hfi/csr"
@@ -20,13 +22,16 @@ it even if the log has none. An address at the start of a page stands for the pa
 
 It sees only what the card points to now, so ask before the card is reset, or ask
 a dump. A dump does not hold the eager buffers.`,
-		Example: `  hfictl -d sim:rcv-overflow dma 0x100003000
+		Example: `  hfictl -d sim:credit-stall dma 0x100001000
   hfictl -d stuck.json dma 0xfff3c000`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			address, err := csr.ParseValue(args[0])
 			if err != nil {
 				return err
+			}
+			if address > 9 && args[0] == strconv.FormatUint(address, 10) {
+				a.note("taking %s as decimal; if it is from a log, write 0x%[1]s", args[0])
 			}
 			dev, err := a.look()
 			if err != nil {

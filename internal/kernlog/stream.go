@@ -20,7 +20,7 @@ import (
 const Reach = 1024
 
 const (
-	blockSize   = 256 << 10
+	blockSize   = 64 << 10
 	history     = 256 // bytes kept before a message, for its time stamp
 	longestCode = 32  // of a colour or quoted-printable sequence
 )

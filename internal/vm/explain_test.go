@@ -80,6 +80,7 @@ func TestExplainNamesWhatLinuxMeets(t *testing.T) {
 	b.Await("dmesg | grep 'Aborted freeze recovery'")
 	wantStatus(t, b, "fault chip-overheated", "110 °C")
 	wantExplained(t, b, "fault chip-overheated", "critical temperature")
+	b.Model.ClearViolations() // Linux's handle_temp_err stops the LCB without asking the 8051 for it
 }
 
 func TestExplainNamesMissingFirmware(t *testing.T) {
