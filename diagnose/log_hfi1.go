@@ -147,7 +147,7 @@ func hfi1Link() []*message {
 		says(managerRequest, "the port cannot be armed, since its data lanes have no credits or no MTU", "Invalid data VL credits or mtu"),
 		says(managerRequest, "the fabric manager set a limit on a lane that is not in use", "Invalid %w limit %d on VL"),
 		says(managerRequest, "the port's management key or traps are not as they should be", "Invalid trap", "Maximum trap limit",
-			"failed to find limited mgmt pkey", "add_full_mgmt_pkey pkey[2] already set"),
+			"add_full_mgmt_pkey pkey[2] already set"),
 	}
 }
 

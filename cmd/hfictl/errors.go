@@ -32,7 +32,7 @@ a holder or the shell, and a card that the kernel's driver has is refused.`,
 			}
 			dev, err := open()
 			if errors.Is(err, bar.ErrGone) && !clearing {
-				return a.printFindings(diagnose.Gone("", err).Findings, "")
+				return a.printFindings(a.gone(err).Findings, "")
 			} else if err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/diagnose"
+	"github.com/hfi/hfi/host"
 	"github.com/hfi/hfi/internal/text"
 )
 
@@ -33,7 +34,7 @@ It exits 1 if it finds a fault.`,
 			if err == nil {
 				report, err = diagnose.Inspect(cmd.Context(), dev)
 			} else if errors.Is(err, bar.ErrGone) {
-				report, err = diagnose.Gone("", err), nil
+				report, err = a.gone(err), nil
 			}
 			if err == nil {
 				err = a.print(report, func(w io.Writer) { describeReport(w, report) })
@@ -44,6 +45,12 @@ It exits 1 if it finds a fault.`,
 			return faultAmong(report.Findings)
 		},
 	}
+}
+
+// gone is the report on a target that could not be opened, since it does not answer.
+func (a *app) gone(cause error) diagnose.Report {
+	card, _ := host.Local().Find(a.deviceTarget()) // with no address, if it is no card of this host
+	return diagnose.Gone(card.Address, cause)
 }
 
 func describeReport(w io.Writer, report diagnose.Report) {
