@@ -45,10 +45,12 @@ and brought up, in loopback unless it is given a --lid.`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			run := linktest.Messages
 			if listen {
-				if run, flags.load.Count = linktest.Listen, 0; !cmd.Flags().Changed("duration") {
+				run = linktest.Listen
+				if !cmd.Flags().Changed("duration") {
 					flags.load.Duration = 0
 				}
 			}
+			flags.up.needsNeighbour = listen || test.Peer != 0
 			if congestion != "" {
 				flags.inputs = []string{congestion}
 				if test.Congestion, err = loadCongestion(congestion); err != nil {
