@@ -156,7 +156,7 @@ func (c *Context) tryCollect(ctx context.Context, blocks int) error {
 	case halted && c.pool.options.Supervised:
 		return ErrNoCredits
 	case halted:
-		return c.wrap(c.explain(err))
+		return c.wrap(c.explainHalt())
 	case err == nil && (state != running || c.room < blocks):
 		return ErrNoCredits
 	}
@@ -203,7 +203,7 @@ func (c *Context) await(ctx context.Context, blocks int) error {
 		}
 		switch halted := errors.Is(err, ErrHalted); {
 		case halted && (cause != nil || !c.pool.options.Supervised):
-			return errors.Join(c.explain(ErrHalted), ctx.Err())
+			return errors.Join(c.explainHalt(), ctx.Err())
 		case err != nil && !halted:
 			return err
 		case cause != nil && state == suspended:
@@ -221,6 +221,25 @@ func (c *Context) look() error {
 		return ErrHalted
 	}
 	return err
+}
+
+// explainHalt returns ErrHalted with the chip's reasons.
+func (c *Context) explainHalt() error {
+	flags, err := c.bar.Read(hfi1.SendCtxtErrStatus.At(c.number))
+	reasons := c.bar.Map().Decode(hfi1.SendCtxtErrStatus.At(c.number), flags).String()
+	if err == nil && hfi1.SendCtxtErrStatusPioDisallowedPacketErr.IsSet(flags) {
+		// All contexts share this register, and whoever handles interrupts clears it.
+		if flags, err = c.bar.Read(hfi1.SendEgressErrInfo); flags != 0 {
+			reasons += fmt.Sprintf(" (SEND_EGRESS_ERR_INFO has %v)", c.bar.Map().Decode(hfi1.SendEgressErrInfo, flags))
+		}
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: %w", ErrHalted, err)
+	case reasons == "":
+		return ErrHalted
+	}
+	return fmt.Errorf("%w by %s", ErrHalted, reasons)
 }
 
 // explain adds the chip's view to an error.
