@@ -77,11 +77,14 @@ func parseMemtool(text []byte, chip *csr.Map) (*listing, error) {
 	l := &listing{chip, map[csr.Offset]*page{}}
 	var base uint64
 	number := 0
-	if !bytes.Contains(text, []byte("\n")) {
+	if bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') >= 0 {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n")) // as a serial console's log may have it
 	}
 	for line := range bytes.Lines(text) {
 		number++
+		if len(line) <= addressDigits || bytes.IndexByte(line, ':') < 0 {
+			continue
+		}
 		digits, rest, _ := strings.Cut(strings.TrimLeft(string(line), "> \t\u00a0"), ":")
 		if len(digits) < addressDigits || !isHex(digits) {
 			continue

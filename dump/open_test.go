@@ -118,6 +118,13 @@ func TestVersionOneOpens(t *testing.T) {
 	}
 }
 
+// Like version1.json, which it was made from, this file is never rewritten.
+func TestCaptureOfVersionOneOpens(t *testing.T) {
+	if got := jsonOf(t, take(t, open(t, "testdata/capture1.tar.gz", dump.OpenOptions{}))); got != readFile(t, versionOne) {
+		t.Errorf("its dump is\n%s", got)
+	}
+}
+
 func TestStoredDumpKeepsEveryValue(t *testing.T) {
 	for _, chip := range chips.All() {
 		d := take(t, newCard(chip, nil))

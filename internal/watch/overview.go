@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hfi/hfi/bar"
@@ -70,7 +71,11 @@ func links(r bar.Reader) (items []Item, err error) {
 
 // gauge returns an item for part of a whole, such as "send context 3".
 func gauge(kind string, number int, part, whole bar.Optional[int], state string) Item {
-	item := Item{Name: fmt.Sprint(kind, " ", number), Label: fmt.Sprintf("%3d", number), Value: fmt.Sprintf("%v/%v %s", part, whole, state)}
+	item := Item{Name: fmt.Sprint(kind, " ", number), Label: fmt.Sprintf("%3d", number), Value: fmt.Sprintf("%v/%v", part, whole)}
+	// These describe an instant, and would mislead beside a bar that moves.
+	if !slices.Contains([]string{"idle", "empty", "packets wait for the host"}, state) {
+		item.Value += " " + state
+	}
 	if part.Known && whole.Value > 0 {
 		item.Fill = bar.Known(min(float64(part.Value)/float64(whole.Value), 1))
 	}

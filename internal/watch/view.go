@@ -203,7 +203,7 @@ func (v *view) valueText(item Item) string {
 	var style ansi.Style
 	_, changed := v.changed[item.Name]
 	if changed {
-		style = style.Reverse(true) // which shows without colour too
+		style = style.Bold() // which shows without colour too
 	}
 	if item.Alarm {
 		style = style.ForegroundColor(ansi.Red)

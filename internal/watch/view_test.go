@@ -70,7 +70,7 @@ func TestWideTerminalShowsEveryContextAndANarrowOneScrolls(t *testing.T) {
 
 func TestChangesStandOutForASecond(t *testing.T) {
 	s := newScreen(t, 80, 24)
-	highlights := func() int { return strings.Count(s.View().Content, "\x1b[7") }
+	highlights := func() int { return strings.Count(s.View().Content, "\x1b[1;33m") }
 	before := highlights()
 	s.enableSendContext(1, 31)
 	s.sample(time.Second)

@@ -107,8 +107,8 @@ func TestOverviewChanges(t *testing.T) {
 		func() { c.enableSendContext(3, 25); c.values[hfi1.RcvDataPktCnt.Register()] = 1_251_000 },
 		func() { c.values[hfi1.SendCtxtCtrl.At(3)], c.values[hfi1.RcvIcrcErrCnt.Register()] = 0, 1 })[1:],
 		"RCV_ICRC_ERR_CNT: 4294967295",
-		"RCV_DATA_PKT_CNT: 1000 -> 1251000  1.25M/s", "send context 3: 25/100 idle",
-		"RCV_ICRC_ERR_CNT: 4294967295 -> 1  wrapped", "send context 3: 25/100 idle -> not in use")
+		"RCV_DATA_PKT_CNT: 1000 -> 1251000  1.25M/s", "send context 3: 25/100",
+		"RCV_ICRC_ERR_CNT: 4294967295 -> 1  wrapped", "send context 3: 25/100 -> not in use")
 }
 
 func TestOverviewOfEachChip(t *testing.T) {
