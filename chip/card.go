@@ -55,7 +55,9 @@ func (t *tallies) note(change func(*Events)) {
 // link again and stops a chip that is too hot. Packets that were in the chip at
 // such a moment are lost; senders wait, and then go on. It is safe for concurrent use.
 type Card struct {
-	work sync.Mutex // guards d, but not its tallies and pools
+	// work is a lock on d, but not on its tallies and pools. Its holder sleeps, and
+	// under testing/synctest time stands still while anyone waits for a sync.Mutex.
+	work chan struct{}
 	d    *driver
 
 	broughtUp bool
@@ -93,7 +95,10 @@ func Open(ctx context.Context, dev device.Device, options Options) (*Card, error
 		return nil, err
 	}
 	link := links[0]
-	c := &Card{broughtUp: link.State != PortActive || !link.Up.Value, closing: make(chan struct{}), stopped: make(chan struct{})}
+	c := &Card{
+		broughtUp: link.State != PortActive || !link.Up.Value,
+		work:      make(chan struct{}, 1), closing: make(chan struct{}), stopped: make(chan struct{}),
+	}
 	if link.Up.Value && !link.Loopback.Value && options.Loopback == NoLoopback && options.From == "" {
 		options.From = StepPort
 	}
@@ -194,8 +199,8 @@ func (c *Card) fault(err error) {
 }
 
 func (c *Card) do(ctx context.Context, sequence func()) error {
-	c.work.Lock()
-	defer c.work.Unlock()
+	c.work <- struct{}{}
+	defer func() { <-c.work }()
 	return c.d.run(ctx, sequence)
 }
 

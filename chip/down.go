@@ -59,6 +59,7 @@ func (d *driver) stopLink() string {
 	if d.firmwareRuns() {
 		detail = "the link is offline"
 		d.write(hfi1.DccCfgLedCntrl, 0)
+		d.link.cableLit = d.link.cableLit || d.usesActiveCable()
 		d.goOffline(reasonReboot)
 	}
 	d.always(func() {

@@ -155,7 +155,9 @@ func (o Options) plan() (before, steps []step, err error) {
 		return nil, nil, err
 	}
 	if o.Gen3 == nil {
-		steps = without(steps, StepGen3)
+		if steps = without(steps, StepGen3); len(steps) == 0 {
+			return nil, nil, errors.New("step gen3 runs only if it is asked for: give --gen3")
+		}
 	}
 	return before, steps, nil
 }

@@ -240,6 +240,15 @@ func (d *driver) tuneSerDes(t tuning) {
 	d.link.cableLit = t.preset != nil
 }
 
+// usesActiveCable asks the cable what a driver that did not tune it cannot know.
+func (d *driver) usesActiveCable() (active bool) {
+	if !d.isSet(acceptOwnGUID) && d.cablePresent() {
+		// A cable that does not answer cannot be told anything either.
+		_ = d.attempt(func() { d.holding(d.i2cResource(), func() { active = d.readModuleMemory().active() }) })
+	}
+	return active
+}
+
 // darkenCable turns off the transmitters that tuneModule turned on.
 func (d *driver) darkenCable() {
 	if d.link.cableLit && d.cablePresent() {
