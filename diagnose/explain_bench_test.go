@@ -134,7 +134,8 @@ func BenchmarkExplain(b *testing.B) {
 				b.StartTimer()
 			}
 			own, grep = processorTime(b, syscall.RUSAGE_SELF)-own, processorTime(b, syscall.RUSAGE_CHILDREN)-grep
-			b.ReportMetric(float64(own)/float64(grep), "x-grep")
+			b.ReportMetric(float64(own)/float64(b.N), "ns/op")
+			b.ReportMetric(float64(grep)/float64(b.N), "baseline-ns/op")
 			b.ReportMetric(float64(allocated)/1e6, "MB-allocated")
 		})
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hfi/hfi/csr/hfi1"
 	"github.com/hfi/hfi/internal/plainbar"
+	"github.com/hfi/hfi/rcvctxt"
 	"github.com/hfi/hfi/sendctxt"
 )
 
@@ -43,6 +44,32 @@ func BenchmarkSend(b *testing.B) {
 			b.ResetTimer()
 			send(b.N)
 		})
+	}
+}
+
+// BenchmarkThroughModel sends a packet of 8 KiB, and takes it from a receive context.
+func BenchmarkThroughModel(b *testing.B) {
+	l, data := newLoop(b, sendctxt.Config{}), datagram(b, 8192, nil)
+	ctx, received := context.Background(), 0
+	count := func(p *rcvctxt.Packet) { received += len(p.Payload) }
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := l.Send(ctx, data, 0); err != nil {
+			b.Fatal(err)
+		}
+		if _, err := l.receiver.Poll(count); err != nil {
+			b.Fatal(err)
+		}
+	}
+	if received != b.N*8192 {
+		b.Fatalf("%d bytes came of %d packets", received, b.N)
+	}
+}
+
+func BenchmarkCopy(b *testing.B) {
+	to := make([]byte, len(benchmarkData))
+	for b.Loop() {
+		copy(to, benchmarkData)
 	}
 }
 

@@ -53,7 +53,7 @@ func BenchmarkRead100(b *testing.B) {
 	sideBySide(b, read, memtool)
 }
 
-// sideBySide runs ours and all of theirs in turns, and reports the medians and their ratio.
+// sideBySide runs ours and all of theirs in turns, and reports the medians.
 func sideBySide(b *testing.B, ours []string, theirs [][]string) {
 	timed := func(commands ...[]string) float64 {
 		var total time.Duration
@@ -74,7 +74,6 @@ func sideBySide(b *testing.B, ours []string, theirs [][]string) {
 	median := func(times []float64) float64 { return slices.Sorted(slices.Values(times))[len(times)/2] }
 	b.ReportMetric(median(ourTimes), "ns/op")
 	b.ReportMetric(median(theirTimes), "baseline-ns/op")
-	b.ReportMetric(median(ourTimes)/median(theirTimes), "ratio")
 }
 
 // buildHfictl builds the program as a release does. The test binary would start more slowly.
