@@ -188,7 +188,9 @@ func (d *driver) answerErrors(raised sources) {
 	}
 	d.log.Warn("recovering from a freeze", zap.String("cause", cause))
 	d.freeze()
-	d.thaw()
+	if d.thaw(); !d.ok() && !d.fatal() {
+		d.err = fmt.Errorf("%w by %s, and stays so: %w", ErrFrozen, cause, d.err)
+	}
 	d.set(hfi1.RcvCtrlRcvPortEnable, 1)
 	d.resumeSending()
 }
@@ -278,7 +280,7 @@ func (d *driver) keepLink() {
 	lost := d.link.failure
 	d.link.failure = nil
 	if d.link.loopback == NoLoopback && d.boardPort().Type >= firmware.PortVariable {
-		d.waitBits(d.cage().in, pinPresent, 0, d.options.Timeout, errNoCable.Error())
+		d.waitBits(d.cage().in, pinPresent, 0, d.options.Timeout, noCable)
 	}
 	d.tuneCable()
 	d.train()

@@ -174,7 +174,7 @@ func (d *driver) failTraining(start time.Time) {
 	case d.link.loopback != NoLoopback:
 		hint = "the SerDes do not hear themselves; try --loopback=lcb, which leaves them out"
 	case !d.cablePresent():
-		hint = "no cable is plugged in; plug one in, or use --loopback"
+		hint = noCable
 	default:
 		hint = "no neighbour answers; check the far end of the cable and that its port is enabled, or use --loopback"
 	}

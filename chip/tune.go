@@ -28,7 +28,7 @@ const (
 	page3TxEq, page3Emphasis, page3Amplitude, page3Adaptive = 234, 236, 238, 241
 )
 
-var errNoCable = errors.New("no cable is plugged in; plug one in, or use --loopback")
+const noCable = "no cable is plugged in; plug one in, or use --loopback"
 
 // prepareCable arms the cage's interrupts and tunes the link to the cable.
 func (d *driver) prepareCable() string {
@@ -70,7 +70,7 @@ func (d *driver) tuneCable() string {
 	case firmware.PortFixed:
 	case firmware.PortVariable, firmware.PortQSFP:
 		if !d.cablePresent() {
-			d.fail(errNoCable)
+			d.failf("ASIC_QSFP%d_IN.MODPRST_N is 1, want 0: %s", d.hfi+1, noCable)
 		} else if board.Type == firmware.PortQSFP {
 			d.holding(d.i2cResource(), func() { t = d.tuneModule(board) })
 		}
@@ -98,7 +98,7 @@ func (d *driver) awaitModule() *moduleMemory {
 			d.fail(err)
 		case time.Since(start) < modulePatience:
 		case err != nil:
-			d.failf("%w (ASIC_QSFP%d_IN shows no acknowledgement in %v): reseat or replace it", err, d.hfi+1, modulePatience)
+			d.failf("after %v of trying, %w: reseat or replace it", modulePatience, err)
 		default:
 			d.failf("the cable still says after %v that its data is not ready: reseat or replace it", modulePatience)
 		}

@@ -27,6 +27,7 @@ type rsaEngine struct {
 	headerWords int
 	subject     image // the processor that the code went to
 	status      uint64
+	held        uint64 // the error flag of a failed run, which cannot be cleared before the next
 }
 
 func wireRSA(t reactions) {
@@ -41,11 +42,14 @@ func wireRSA(t reactions) {
 	t.of(hfi1.MiscCfgRsaCmd).write = func(m *Model, _ int, _, command uint64) {
 		e := &m.chip.rsa
 		if command == rsaInit {
-			e.status = rsaIdle
+			e.status, e.held = rsaIdle, 0
 		} else if command == rsaStart && e.status == rsaIdle {
 			m.verify()
 		}
 		m.regs.setField(hfi1.MiscCfgFwCtrlRsaStatus, e.status)
+	}
+	t.of(hfi1.MiscErrClear).write = func(m *Model, _ int, _, _ uint64) {
+		m.regs.setBits(hfi1.MiscErrStatus, m.chip.rsa.held)
 	}
 	t.of(hfi1.MiscCfgFwCtrl).write = func(m *Model, _ int, old, _ uint64) {
 		m.regs.setField(hfi1.MiscCfgFwCtrlRsaStatus, hfi1.MiscCfgFwCtrlRsaStatus.Get(old))
@@ -63,13 +67,16 @@ func (e *rsaEngine) hashCode(subject image, code []byte) {
 
 func (m *Model) verify() {
 	e := &m.chip.rsa
-	e.status = rsaFailed
+	reject := func(flag csr.Field) {
+		e.status, e.held = rsaFailed, flag.Mask()
+		m.raiseError(flag, 0)
+	}
 	switch {
 	case !m.holds(hfi1.MiscCfgRsaModulus, standInKey("modulus")):
-		m.raiseError(hfi1.MiscErrStatusMiscKeyMismatchErr, 0)
+		reject(hfi1.MiscErrStatusMiscKeyMismatchErr)
 	case e.digest == nil || !m.holds(hfi1.MiscCfgRsaSignature, sign(e.subject, e.digest)),
 		!m.holds(hfi1.MiscCfgRsaR2, standInKey("r2")), !m.holds(single(hfi1.MiscCfgRsaMu), standInKey("mu")[:muSize]):
-		m.raiseError(hfi1.MiscErrStatusMiscFwAuthFailedErr, 0)
+		reject(hfi1.MiscErrStatusMiscFwAuthFailedErr)
 	default:
 		e.status = rsaDone
 		// Nothing starts the PCIe image: it waits for the gasket.

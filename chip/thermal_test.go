@@ -1,0 +1,112 @@
+package chip_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hfi/hfi/chip"
+	"github.com/hfi/hfi/csr"
+	"github.com/hfi/hfi/csr/hfi1"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/sim"
+)
+
+// wantStopped expects what Linux's handle_temp_err leaves.
+func wantStopped(t *testing.T, m *sim.Model) {
+	t.Helper()
+	for field, want := range map[csr.Field]uint64{
+		hfi1.CceStatusTxeFroze: 1, hfi1.CceStatusRxeFroze: 1, hfi1.DcDc8051StsCurStatePort: 0x90,
+		hfi1.DcDc8051CfgRstM8051w: 1, hfi1.DccCfgResetResetLcb: 1,
+	} {
+		wantField(t, m, field, want)
+	}
+}
+
+func TestAHotCardIsStoppedAndStaysSo(t *testing.T) {
+	onModel(t, cold, func(t *testing.T, m *sim.Model) {
+		card := open(t, m, loopback)
+		m.SetTemperature(104.75)
+		time.Sleep(time.Second)
+		newRoute(t, card, card).carry(t, 64)
+
+		m.SetTemperature(105)
+		settle()
+		wantStopped(t, m)
+		wantEnded(t, card, chip.ErrOverheated, "105 °C")
+		m.SetTemperature(40)
+		time.Sleep(time.Minute)
+		must(t, card.Close())
+		wantStopped(t, m)
+
+		card = open(t, m, loopback)
+		newRoute(t, card, card).carry(t, 64)
+	})
+}
+
+func TestACardThatHasEndedIsStillGuarded(t *testing.T) {
+	onModel(t, sim.Options{}, func(t *testing.T, m *sim.Model) {
+		card := open(t, m, chip.Options{NoRecover: true})
+		m.RaiseError(hfi1.SendPioErrStatusPioCsrParityErr, 0)
+		wantEnded(t, card, chip.ErrFrozen)
+		m.SetTemperature(120)
+		time.Sleep(time.Second)
+		wantStopped(t, m)
+	})
+}
+
+func TestHeatEndsBringUp(t *testing.T) {
+	onModel(t, sim.Options{Cold: true, Cable: sim.NoPeer}, func(t *testing.T, m *sim.Model) {
+		time.AfterFunc(5*time.Second, func() { m.SetTemperature(110) })
+		wantIs(t, wantStepError(t, m, chip.Options{}, chip.StepLink), chip.ErrOverheated)
+		wantStopped(t, m)
+		wantIs(t, wantStepError(t, m, loopback, chip.StepInit), chip.ErrOverheated)
+	})
+}
+
+func TestDownDoesNotThawAHotCard(t *testing.T) {
+	onModel(t, sim.Options{}, func(t *testing.T, m *sim.Model) {
+		m.SetTemperature(110)
+		_, err := chip.Open(t.Context(), m, chip.Options{})
+		wantIs(t, err, chip.ErrOverheated)
+		_, err = chip.Down(t.Context(), m, chip.Options{})
+		must(t, err)
+		wantStopped(t, m)
+	})
+}
+
+func TestGuardHeatWritesOnlyOnceAndOnlyWhenItMust(t *testing.T) {
+	onModel(t, sim.Options{}, func(t *testing.T, m *sim.Model) {
+		must(t, chip.GuardHeat(unwritten(t, m), nil))
+		m.SetTemperature(110)
+		must(t, chip.GuardHeat(described{unwritten(t, m), device.Info{ReadOnly: true}}, nil))
+		wantIs(t, chip.GuardHeat(m, nil), chip.ErrOverheated)
+		wantStopped(t, m)
+		wantIs(t, chip.GuardHeat(unwritten(t, m), nil), chip.ErrOverheated)
+	})
+}
+
+func TestAHungFirmwareDoesNotKeepAHotCardRunning(t *testing.T) {
+	onModel(t, sim.Options{}, func(t *testing.T, m *sim.Model) {
+		stick(m, hfi1.DcDc8051CfgHostCmd1Completed, 0)
+		m.SetTemperature(110)
+		wantIs(t, chip.GuardHeat(m, nil), chip.ErrOverheated)
+		wantStopped(t, m)
+	})
+}
+
+func TestTheSensor(t *testing.T) {
+	onModel(t, cold, func(t *testing.T, m *sim.Model) {
+		m.SetTemperature(51.25)
+		for _, want := range []chip.Temperature{{High: 95, Critical: 105}, {Known: true, Celsius: 51.25, High: 95, Critical: 105}} {
+			if got, err := chip.ReadTemperature(m.BAR()); got != want || err != nil {
+				t.Errorf("got %+v, %v, want %+v", got, err, want)
+			}
+			mustUp(t, m, chip.Options{Until: chip.StepThermal})
+		}
+		stick(m, hfi1.AsicStsThermCurrTemp, 0)
+		if detail := mustUp(t, m, loopback)[3].Detail; !strings.HasPrefix(detail, "WARNING") {
+			t.Errorf("without a reading: %q", detail)
+		}
+	})
+}
