@@ -74,8 +74,16 @@ func TestDebianAsInstalled(t *testing.T) {
 			k.Model.Poke(r, uint64(r.Offset()))
 		}
 		d := k.dump("hfi1_0")
-		if !strings.Contains(d.Partial, "iomem=relaxed") || len(d.Registers) < 500 {
-			k.t.Errorf("%d registers, partial: %q", len(d.Registers), d.Partial)
+		if !strings.Contains(d.Partial, "iomem=relaxed") {
+			k.t.Errorf("partial: %q", d.Partial)
+		}
+		// One from each of the driver's files.
+		for _, r := range []csr.Register{
+			hfi1.RcvIcrcErrCnt.Register(), hfi1.SendDataPktCnt.Register(), hfi1.DcLcbErrInfoTotalCrcErr,
+			hfi1.SendCtxtCreditStatus.At(143), hfi1.RcvHdrTail.At(0), hfi1.SendDmaStatus.At(15),
+		} {
+			_, err := d.Device().BAR().Read(r)
+			k.check(err)
 		}
 		var held strings.Builder
 		for _, entry := range d.Registers {
