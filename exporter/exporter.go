@@ -1,0 +1,151 @@
+// Package exporter gives a card's counters, credits, link state and findings to
+// Prometheus. It only looks, and what a target does not show has no series.
+package exporter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/hfi/hfi/bar"
+	"github.com/hfi/hfi/device"
+	"github.com/hfi/hfi/diagnose"
+	"github.com/hfi/hfi/dump"
+	"github.com/hfi/hfi/internal/text"
+)
+
+// Collector is a [prometheus.Collector] for one card. For several in one
+// registry, tell them apart with [prometheus.WrapRegistererWith].
+type Collector struct {
+	open    func() (device.Device, error)
+	log     *zap.Logger
+	metrics *metrics
+
+	mu      sync.Mutex
+	dev     device.Device // nil unless it is kept between scrapes
+	closed  bool
+	failure string // why the last scrape failed, if it did
+	totals  totals
+}
+
+// New returns a collector of the device that open gives, or open's first error.
+//
+// The collector closes each device that it gets, and calls open again after a
+// failure. A card that is open only for looking is opened for each scrape, since a
+// holder or a driver may have come or gone. The log, which may be nil, hears when
+// the card goes and comes back.
+func New(open func() (device.Device, error), log *zap.Logger) (*Collector, error) {
+	dev, err := open()
+	if err != nil {
+		return nil, err
+	}
+	if log == nil {
+		log = zap.NewNop()
+	}
+	c := &Collector{open: open, log: log, metrics: newMetrics(), dev: dev}
+	if !worthKeeping(dev) {
+		c.release()
+	}
+	return c, nil
+}
+
+// worthKeeping reports whether opening dev again could only lose something: the
+// state of a model or a driven card, or the text that came through a pipe.
+func worthKeeping(dev device.Device) bool {
+	info := dev.Info()
+	return !info.ReadOnly || info.Recorded
+}
+
+// Close closes the device. Later scrapes find the card down.
+func (c *Collector) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	dev := c.dev
+	c.dev, c.closed = nil, true
+	if dev == nil {
+		return nil
+	}
+	return dev.Close()
+}
+
+func (c *Collector) release() {
+	if err := c.dev.Close(); err != nil {
+		c.log.Debug("close the device", zap.Error(err))
+	}
+	c.dev = nil
+}
+
+// Describe implements prometheus.Collector.
+func (c *Collector) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, m := range c.metrics.all {
+		descriptions <- m.description
+	}
+}
+
+// Collect implements prometheus.Collector. It takes a dump, whose two samples are
+// a tenth of a second apart. A card that cannot be read is no error: hfi_up is 0.
+func (c *Collector) Collect(out chan<- prometheus.Metric) {
+	for _, series := range c.scrape() {
+		out <- series
+	}
+}
+
+func (c *Collector) scrape() []prometheus.Metric {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := &scrape{metrics: c.metrics}
+	err := c.read(s)
+	if err != nil {
+		s.series = nil
+		if errors.Is(err, bar.ErrGone) {
+			s.addFindings(diagnose.Gone("", err).Findings)
+		}
+	}
+	s.addFlag(s.up, bar.Known(err == nil))
+	c.logChange(err)
+	return s.series
+}
+
+func (c *Collector) read(s *scrape) error {
+	d, err := c.takeDump()
+	if err != nil {
+		return err
+	}
+	if revision, err := d.Device().BAR().Read(d.Map.Revision); d.Gone || err == nil && revision == d.Map.Revision.Ones() {
+		return fmt.Errorf("when the dump was taken: %w", bar.ErrGone)
+	}
+	return s.addCard(d, &c.totals)
+}
+
+func (c *Collector) takeDump() (*dump.Dump, error) {
+	if c.closed {
+		return nil, errors.New("the collector is closed")
+	}
+	if c.dev == nil {
+		dev, err := c.open()
+		if err != nil {
+			return nil, err
+		}
+		c.dev = dev
+	}
+	d, err := dump.Take(context.Background(), c.dev, dump.Options{})
+	if err != nil || !worthKeeping(c.dev) {
+		c.release()
+	}
+	return d, err
+}
+
+func (c *Collector) logChange(err error) {
+	switch {
+	case err == nil && c.failure != "":
+		c.failure = ""
+		c.log.Info("the card is back")
+	case err != nil && err.Error() != c.failure:
+		c.failure = err.Error()
+		c.log.Warn("the card cannot be read", zap.String("cause", text.Printable(c.failure)))
+	}
+}
