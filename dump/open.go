@@ -110,8 +110,28 @@ func isText(head []byte) bool {
 	return 2*plain >= len(decoded)
 }
 
+// withoutSurroundings drops what a paste adds around a dump, such as a prompt or
+// a fence. The lines keep their numbers.
+func withoutSurroundings(data []byte) []byte {
+	above, _, isDump := bytes.Cut(data, []byte(`"`+formatName+`"`))
+	if !isDump {
+		return data
+	}
+	if title := bytes.Index(above, []byte("\n{")); title > 0 && !bytes.HasPrefix(bytes.TrimSpace(above), []byte("{")) {
+		for i, b := range data[:title] {
+			if b != '\n' {
+				data[i] = ' '
+			}
+		}
+	}
+	if end := bytes.LastIndex(data, []byte("\n}")); end >= 0 && !bytes.Contains(data[end:], []byte("{")) {
+		return data[:end+len("\n}")]
+	}
+	return data
+}
+
 func openText(path string, data []byte, chip *csr.Map) (device.Device, error) {
-	if data = bytes.TrimRight(data, "\x1a"); bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+	if data = withoutSurroundings(bytes.TrimRight(data, "\x1a")); bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		d, err := parseJSON(data)
 		if err != nil {
 			return nil, err
@@ -123,7 +143,7 @@ func openText(path string, data []byte, chip *csr.Map) (device.Device, error) {
 		err = errors.New("it is the table that hfictl dump prints for people; only what -o FILE or --json writes can be opened")
 	}
 	if errors.Is(err, errNoRows) && bytes.Contains(data, []byte(`"`+formatName+`"`)) {
-		err = errors.New("there is other text before the dump; delete all that comes before its first {")
+		err = errors.New("it has a dump in it, but no line that starts with its {; remove any quoting, or copy the file again")
 	}
 	if err != nil {
 		return nil, err

@@ -149,6 +149,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			"BOM":         "\ufeff" + clean,
 			"UTF-16":      wide,
 			"blank lines": "\n" + strings.ReplaceAll(clean, "\n", "\n \n"),
+			"pasted":      "Card 3, stuck\n```\n$ hfictl dump --json\n" + clean + "```\n",
 			"no last LF":  strings.TrimSuffix(clean, "\n"),
 			"in a tar":    archive("hfictl-capture/dump.json", clean, 0),
 		} {
@@ -172,7 +173,8 @@ func TestRefusals(t *testing.T) {
 		{"", "empty"},
 		{good[:len(good)/2], "cut off"},
 		{good + good, "not valid JSON"},
-		{"My dump:\n" + good, "text before the dump"},
+		{"> " + strings.ReplaceAll(good, "\n", "\n> "), "remove any quoting"},
+		{good + good, "after top-level value"},
 		{`{"name": "something else"}`, "JSON but not a dump"},
 		{`{"format": "hfictl-dump", "version": 2, "registers": "of another shape"}`, "newer"},
 		{`{"format": "hfictl-dump", "version": 1}`, "lacks"},
