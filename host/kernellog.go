@@ -23,7 +23,7 @@ func (h Host) KernelLog() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the kernel log: %w", &os.PathError{Op: "open", Path: path, Err: err})
 	}
-	defer unix.Close(fd) //nolint:errcheck // only read
+	defer unix.Close(fd)
 
 	var records bytes.Buffer
 	record := make([]byte, 8192) // a read gives one record, and fails if that does not fit

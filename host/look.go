@@ -40,7 +40,7 @@ func (c Card) Look() (device.Device, error) {
 	l := &looker{card: c, config: config}
 	if err := c.answers(); err != nil {
 		l.registers = unreadable{c.Chip, err}
-		return l, nil
+		return l, nil //nolint:nilerr // configuration space can still be read
 	}
 	l.mapped, err = c.mapRegisters()
 	switch {

@@ -122,7 +122,7 @@ func (s *session) answer(ctx context.Context, interrupted func() bool) error {
 
 		switch idle := g.Kind == 0 && s.lastActive.Equal(before); {
 		case s.theirs != nil && (err != nil || g.Kind == thanks || idle && silent >= linger):
-			return nil // the caller may well have taken the link down by now
+			return nil //nolint:nilerr // the caller may well have taken the link down by now
 		case err != nil:
 			return err
 		case s.sink == nil && s.test.Duration > 0 && silent >= s.test.Duration:

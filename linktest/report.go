@@ -98,7 +98,7 @@ func (s *session) report(summary Summary, failure error) (*MessageReport, error)
 	case failure != nil:
 		r.Status = Aborted
 		return r, failure
-	case r.Corrupt > 0 || r.Delivered != r.Sent && !(s.source == nil && r.Interrupted):
+	case r.Corrupt > 0 || r.Delivered != r.Sent && (s.source != nil || !r.Interrupted):
 		return r, fmt.Errorf("of %d messages, %d were delivered, %d of them wrong", r.Sent, r.Delivered, r.Corrupt)
 	}
 	return r, nil

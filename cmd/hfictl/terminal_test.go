@@ -23,7 +23,7 @@ func newTerminal(t *testing.T, width int) terminal {
 	term := terminal{t, t.TempDir()}
 	term.tmux("-f", os.DevNull, "new-session", "-d", "-x", strconv.Itoa(width), "-y", "30", "env", "PS1=ready ", "sh")
 	t.Cleanup(func() { term.tmux("kill-server") })
-	term.await(`\Aready`)
+	term.await(`^ready`)
 	return term
 }
 

@@ -132,7 +132,7 @@ func (a *app) useMTU(ctx context.Context, card *chip.Card, asked mtu.MTU) error 
 	}
 	a.atExit(func() error {
 		if card.Err() != nil {
-			return nil // what ended the card is evidence, and has been reported
+			return nil //nolint:nilerr // what ended the card is evidence, and has been reported
 		}
 		return card.SetMTU(context.WithoutCancel(ctx), found)
 	})

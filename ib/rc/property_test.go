@@ -113,7 +113,8 @@ func (w *world) run() {
 			idle = 0
 		}
 	}
-	for w.poll(a, b) || w.poll(b, a) {
+	for busy := true; busy; {
+		busy = w.poll(a, b) || w.poll(b, a)
 	}
 }
 

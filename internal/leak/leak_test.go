@@ -27,7 +27,7 @@ func TestEachKindOfLeakIsNamed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer unix.Close(fd) //nolint:errcheck // it holds nothing
+	defer unix.Close(fd)
 	if _, err := unix.Mmap(fd, 0, 1, unix.PROT_READ, unix.MAP_SHARED); err != nil {
 		t.Fatal(err)
 	}

@@ -229,8 +229,8 @@ func (c *client) MapDMA(m device.Mapping) error {
 func (c *client) UnmapDMA(address device.IOVA, size int) error {
 	request := abi.DMAUnmap{Argsz: abi.Size[abi.DMAUnmap](), IOVA: uint64(address), Size: uint64(size)}
 	err := c.change("unmap DMA memory", cmdDMAUnmap, nil, abi.Bytes(&request))
-	if ended := c.err() != nil; ended {
-		return nil // mappings end with the connection
+	if c.err() != nil {
+		return nil //nolint:nilerr // mappings end with the connection
 	}
 	return err
 }

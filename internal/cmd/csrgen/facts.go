@@ -115,9 +115,9 @@ func actions(fields ...string) fact {
 
 // flags marks the status register of a group whose clear and mask registers have
 // other words in place of status in their names, and the same bits.
-func flags(status, clear, mask string) fact {
+func flags(status, clearing, mask string) fact {
 	return func(b *builder, d *csr.Definition) {
-		clearer := b.definition(strings.Replace(d.Name, status, clear, 1))
+		clearer := b.definition(strings.Replace(d.Name, status, clearing, 1))
 		d.Access, d.Clear = csr.ReadOnly, clearer.Register
 		clears(b, clearer)
 		if len(d.Fields) > 0 {
