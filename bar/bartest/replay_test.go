@@ -8,14 +8,18 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/bar/bartest"
+	"github.com/hfi/hfi/chip"
 	"github.com/hfi/hfi/csr/hfi1"
 	"github.com/hfi/hfi/csr/qib7322"
 	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/dump"
 	"github.com/hfi/hfi/sendctxt"
+	"github.com/hfi/hfi/sim"
+	"github.com/hfi/hfi/sim/simtest"
 )
 
 func save(t *testing.T, content []byte) string {
@@ -57,6 +61,28 @@ func TestReplayOfARecordedRun(t *testing.T) {
 			t.Errorf("got %q, %v, want %q", got, err, test.want)
 		}
 	}
+}
+
+func TestReplayOfAWholeBringUp(t *testing.T) {
+	up := func(t *testing.T, through func(bar.BAR) bar.BAR, options chip.Options) error {
+		card := simtest.New(t, sim.Options{Cold: true})
+		_, err := chip.Up(t.Context(), device.WithBAR(card, through(card.BAR())), options)
+		return err
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var trace bytes.Buffer
+		options := chip.Options{Loopback: chip.LoopbackSerDes, LID: 1}
+		check(t, up(t, func(b bar.BAR) bar.BAR { return bar.NewTrace(b, &trace) }, options))
+		path := save(t, trace.Bytes())
+		check(t, up(t, func(bar.BAR) bar.BAR { return bartest.Replay(t, hfi1.Map, path) }, options))
+
+		r := &recorder{}
+		options.LID = 2
+		err := up(t, func(bar.BAR) bar.BAR { return bartest.Replay(r, hfi1.Map, path) }, options)
+		if got := r.end(); !errors.Is(err, bartest.ErrUnexpected) || !strings.Contains(got, "TARGET_DLID 2, want 1") {
+			t.Errorf("with another LID: got %q, %v", got, err)
+		}
+	})
 }
 
 func TestReplayOfLoopsAndFailures(t *testing.T) {
