@@ -25,6 +25,7 @@ const (
 	expressDeviceControl, expressLinkControl   = 0x08, 0x10
 	expressDeviceControl2, expressLinkControl2 = 0x28, 0x30
 	expressASPM, expressTargetSpeed            = 0x3, 0xf
+	expressExtendedTags                        = 0x100
 
 	busResetHold   = 2 * time.Millisecond
 	busResetSettle = time.Second // as long as Linux has always left a card alone
@@ -89,9 +90,22 @@ func (f function) write(offset csr.ConfigOffset, size int, value uint64) {
 
 func (f function) write32(offset csr.ConfigOffset, value uint64) { f.write(offset, 4, value) }
 
-// aimAtGen3 turns power saving off, and lets the next training reach 8 GT/s.
-func (f function) aimAtGen3() {
+func (f function) stopPowerSaving() {
 	f.write(f.express+expressLinkControl, 2, f.read(f.express+expressLinkControl, 2)&^expressASPM)
+}
+
+// tuneCard lets the card have more reads in flight, and keeps its link awake (Linux:
+// tune_pcie_caps, aspm_init). VFIO drops the last write, and the host's policy stays.
+func (f function) tuneCard() {
+	const idle16Microseconds = 4 // before the link may sleep
+	f.write(f.express+expressDeviceControl, 2, f.read(f.express+expressDeviceControl, 2)|expressExtendedTags)
+	f.write32(hfi1.PcieCfgRegPl3, hfi1.PcieCfgRegPl3L1EntLatency.Set(f.read(hfi1.PcieCfgRegPl3, 4), idle16Microseconds))
+	f.stopPowerSaving()
+}
+
+// aimAtGen3 lets the next training reach 8 GT/s.
+func (f function) aimAtGen3() {
+	f.stopPowerSaving()
 	if control := f.read(f.express+expressLinkControl2, 2); control&expressTargetSpeed < uint64(device.Gen3) {
 		f.write(f.express+expressLinkControl2, 2, control&^expressTargetSpeed|uint64(device.Gen3))
 	}

@@ -120,10 +120,13 @@ func (d *driver) setCreditUnits(low, high csr.Register, vcu uint64) {
 	d.write(high, 8*unit|16*unit<<16|32*unit<<32|64*unit<<48)
 }
 
-// acceptCredits counts credits as the neighbour's offer says. This chip cannot
+// acceptCreditSize counts credits as the neighbour's offer says. This chip cannot
 // count in units of 8 bytes; its own offer told the neighbour to use 16 then.
-func (d *driver) acceptCredits(offer uint64) {
+func (d *driver) acceptCreditSize(offer uint64) {
 	d.set(hfi1.SendCmGlobalCreditAu, max(fabricVAU.Get(offer), 1))
+}
+
+func (d *driver) acceptCreditReturns(offer uint64) {
 	d.setCreditUnits(hfi1.SendCmRemoteAuTable0To3, hfi1.SendCmRemoteAuTable4To7, fabricVCU.Get(offer))
 }
 

@@ -72,6 +72,7 @@ func (d *driver) releaseDC() {
 // initialise gives the registers their working values (Linux:
 // init_early_variables, init_rxe, init_txe, init_other, set_up_interrupts).
 func (d *driver) initialise() string {
+	d.function(d.dev.Config()).tuneCard()
 	entries := d.writeProtectedMemories()
 	d.setPartitionKeys(false)
 	d.mapServiceChannels()

@@ -57,6 +57,7 @@ const (
 	configCorrected    = configAER + 0x10
 	configExtendedRest = 0x148
 	configLaneErrors   = 0x150
+	configPortLogic    = 0x700 // sticky: Linux tunes Gen3 here before the bus reset
 
 	commandMemory    = 1 << 1
 	commandBusMaster = 1 << 2
@@ -82,6 +83,11 @@ func (s *configSpace) init(function pciFunction) {
 	s.define(configUncorrected+8, 0x00062030, 0x07fff030, 0)
 	s.define(configCorrected, 0, 0, 0xf1c1)
 	s.define(configCorrected+4, 0x2000, 0xf1c1, 0)
+	for _, register := range function.private {
+		if register.Offset >= configPortLogic {
+			s.define(int(register.Offset), 0, ^uint32(0), 0)
+		}
+	}
 	s.reset()
 	s.bytes[configCommand] = commandMemory | commandBusMaster
 }
@@ -125,7 +131,7 @@ func (s *configSpace) reset() {
 	s.define(configAER, 2<<16|0x0001, 0, 0)
 	s.define(configLaneErrors, 0, 0, 0xffff)
 	for _, register := range f.private {
-		if register.Offset >= configExtendedRest && register.Offset != configLaneErrors {
+		if register.Offset >= configExtendedRest && register.Offset < configPortLogic && register.Offset != configLaneErrors {
 			s.define(int(register.Offset), 0, ^uint32(0), 0)
 		}
 	}
