@@ -80,7 +80,10 @@ func TestSelect(t *testing.T) {
 		"SEND_CTRL.CM_REST":                    "did you mean CM_RESET",
 		"SEND_CTRL[0]":                         "not an array",
 		"SEND_CTXT_CTRL[160]":                  "elements 0 to 159",
-		"SEND_CTXT_CTRL[7-2]":                  "out of range",
+		"SEND_CTXT_CTRL[7-2]":                  "write [2-7]",
+		"0x1900018[3]":                         "SEND_CTXT_CREDIT_STATUS[3] to SEND_CTXT_CREDIT_STATUS[3] (1)",
+		"0x1900318[1]":                         "SEND_CTXT_CREDIT_STATUS[3] already",
+		"0x1800000[0]":                         "not an array",
 		"SEND_CTXT_CTRL[-1]":                   "bad index",
 		"SEND_CTXT_CTRL[3":                     "write [3]",
 		"SEND_CTXT_CTRL[18446744073709551616]": "bad index",
@@ -101,7 +104,7 @@ func TestSelect(t *testing.T) {
 }
 
 func FuzzSelect(f *testing.F) {
-	for _, seed := range []string{"SEND_CTRL.CM_RESET", "rcv_hdr_h*[1-2]", "0x1900318", "[", "é."} {
+	for _, seed := range []string{"SEND_CTRL.CM_RESET", "rcv_hdr_h*[1-2]", "0x1900318", "0x1900018[3]", "[", "é."} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, pattern string) {

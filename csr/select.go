@@ -28,10 +28,14 @@ func (s Selection) String() string {
 // suggestions. A pattern is a name, a counter's name, a glob or an offset; then
 // perhaps [3], [0-7] or [*]; then perhaps .FIELD. Letter case and underscores do
 // not matter. An array with no index stands for all of its elements.
-func (m *Map) Select(pattern string) ([]Selection, error) {
+func (m *Map) Select(pattern string) (selected []Selection, err error) {
 	rest, fieldName, hasField := strings.Cut(strings.TrimSpace(pattern), ".")
 	name, index, hasIndex := strings.Cut(rest, "[")
-	selected, err := m.named(name)
+	if name != "" && '0' <= name[0] && name[0] <= '9' {
+		selected, err = m.atOffset(name, hasIndex)
+	} else {
+		selected, err = m.named(name)
+	}
 	if err == nil && hasIndex {
 		selected, err = withIndex(selected, index)
 	}
@@ -41,22 +45,37 @@ func (m *Map) Select(pattern string) ([]Selection, error) {
 	return selected, err
 }
 
-func (m *Map) named(name string) ([]Selection, error) {
-	if name != "" && '0' <= name[0] && name[0] <= '9' {
-		element, err := m.ParseOffset(name)
-		if err != nil {
-			return nil, err
-		}
+// atOffset returns one register or, for an index to choose from, the array that starts there.
+func (m *Map) atOffset(offset string, indexed bool) ([]Selection, error) {
+	element, err := m.ParseOffset(offset)
+	switch {
+	case err != nil:
+		return nil, err
+	case !indexed:
 		return []Selection{{Element: element}}, nil
+	case element.Index != 0:
+		return nil, fmt.Errorf("%s is %v already; leave out the index, or put it after the array's name", offset, element)
 	}
+	return appendElements(nil, element.Definition), nil
+}
+
+func appendElements(selected []Selection, d *Definition) []Selection {
+	selected = slices.Grow(selected, d.Count)
+	for element := range d.Elements() {
+		selected = append(selected, Selection{Element: element})
+	}
+	return selected
+}
+
+func (m *Map) named(name string) ([]Selection, error) {
 	var selected []Selection
 	matches := matcher(name)
 	for i := range m.Registers {
-		if d := &m.Registers[i]; matches(d.Name) {
-			selected = slices.Grow(selected, d.Count)
-			for element := range d.Elements() {
-				selected = append(selected, Selection{Element: element})
-			}
+		switch d := &m.Registers[i]; {
+		case d.Name == name: // a header may add SendCtrl beside SEND_CTRL, and only spelling tells them apart
+			return appendElements(nil, d), nil
+		case matches(d.Name):
+			selected = appendElements(selected, d)
 		}
 	}
 	for _, alias := range m.secondNames() {
@@ -161,7 +180,10 @@ func withIndex(selected []Selection, index string) ([]Selection, error) {
 	if err := cmp.Or(lowErr, highErr); err != nil {
 		return nil, fmt.Errorf("bad index %.80q for %s, which has 0 to %d: %w", inside, first.Definition.Name, longest-1, err)
 	}
-	if low > high || high >= uint64(longest) {
+	if low > high {
+		return nil, fmt.Errorf("the range %s runs backwards; write [%d-%d]", inside, high, low)
+	}
+	if high >= uint64(longest) {
 		return nil, fmt.Errorf("index %s is out of range: %s has elements 0 to %d", inside, first.Definition.Name, longest-1)
 	}
 	return slices.DeleteFunc(selected, func(s Selection) bool { return s.Index < int(low) || s.Index > int(high) }), nil

@@ -123,3 +123,11 @@ func ExampleExtend() {
 	fmt.Println(m.Name(csr.At(0x18007f0)), m.Decode(csr.At(0x18007f0), 0x20), problems)
 	// Output: SEND_SPARE MODE=2 [line 4: cannot evaluate SEND_OTHER: UNKNOWN is not defined]
 }
+
+func TestSpellingTellsLikeNamesApart(t *testing.T) {
+	for pattern, want := range map[string]string{"SendCtrl": "1 at 0x1c0 ", "SEND_CTRL": "1 at 0x1800000 ", "sendctrl": "2 at "} {
+		if got := summary(hfi1.Map, "#define QIB_7322_SendCtrl_OFFS 0x1C0\n", pattern); !strings.HasPrefix(got, want) {
+			t.Errorf("%s: %s, want %s", pattern, got, want)
+		}
+	}
+}
