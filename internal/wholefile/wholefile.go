@@ -28,15 +28,26 @@ func Write(path string, write func(io.Writer) error) error {
 }
 
 func replace(path string, write func(io.Writer) error) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	info, statErr := os.Stat(path)
+	resolved, resolveErr := filepath.EvalSymlinks(path)
+	link, linkErr := os.Readlink(path)
+	switch {
+	// A file that exists and has no name is a deleted one behind /dev/stdout.
+	case statErr == nil && (!info.Mode().IsRegular() || resolveErr != nil):
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
 		if err != nil {
 			return err
 		}
 		return errors.Join(write(file), file.Close())
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+	case statErr == nil:
 		path = resolved
+	case !errors.Is(statErr, fs.ErrNotExist):
+		return statErr
+	case linkErr == nil && filepath.IsAbs(link):
+		return replace(link, write)
+	case linkErr == nil:
+		folder, _ := filepath.Split(path) // Join would take ".." across a link to a folder
+		return replace(folder+link, write)
 	}
 	file, err := renameio.NewPendingFile(path,
 		renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666), renameio.WithExistingPermissions())

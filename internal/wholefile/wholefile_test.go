@@ -2,6 +2,7 @@ package wholefile_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -70,5 +71,34 @@ func TestPipeIsWrittenInPlace(t *testing.T) {
 	}
 	if got, err := io.ReadAll(pipe); string(got) != "new" {
 		t.Errorf("the pipe gave %q (%v)", got, err)
+	}
+}
+
+func TestLinkToNothingYetIsFollowed(t *testing.T) {
+	dir := t.TempDir()
+	link := filepath.Join(dir, "link")
+	if err := errors.Join(os.Symlink("file", link), wholefile.Write(link, writing("new", nil))); err != nil {
+		t.Fatal(err)
+	}
+	requireFolder(t, dir, map[string]string{"file": "new", "link": "new"})
+
+	loop := filepath.Join(t.TempDir(), "loop")
+	if err := errors.Join(os.Symlink("loop", loop), wholefile.Write(loop, writing("new", nil))); !errors.Is(err, syscall.ELOOP) {
+		t.Errorf("a loop: %v", err)
+	}
+}
+
+// Such a link is /dev/stdout, when the parent gathers output in a temporary file.
+func TestLinkToADeletedFileIsWrittenThrough(t *testing.T) {
+	dir := t.TempDir()
+	file, err := os.Create(filepath.Join(dir, "deleted"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	link := filepath.Join(dir, "stdout")
+	err = errors.Join(os.Remove(file.Name()), os.Symlink(fmt.Sprint("/proc/self/fd/", file.Fd()), link), wholefile.Write(link, writing("new", nil)))
+	if got, _ := io.ReadAll(file); err != nil || string(got) != "new" {
+		t.Errorf("the file holds %q (%v)", got, err)
 	}
 }
