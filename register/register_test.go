@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/bar/bartest"
@@ -89,6 +91,28 @@ func TestForceDoesNotReachPastAKernelDriver(t *testing.T) {
 	}
 	if _, err := register.Read(dev, register.Options{Force: true}, "DC_LCB_CFG_RUN"); err == nil || errors.Is(err, register.ErrNeedsForce) {
 		t.Errorf("read of the LCB: %v", err)
+	}
+}
+
+func TestWaitStopsWhenTheFirmwareTakesTheLCB(t *testing.T) {
+	dev := card{mock: bartest.New(t, hfi1.Map)}
+	dev.mock.Set(hfi1.CceDcCtrl, 0)
+	host := hfi1.DcDc8051CfgCsrAccessSelLcb.Mask()
+	dev.mock.Script(hfi1.DcDc8051CfgCsrAccessSel, host, host, 0)
+	reads := 0
+	dev.mock.OnRead(hfi1.DcLcbCfgRun, func(uint64) uint64 { reads++; return 0 })
+	want, _ := register.ParseAssignment(hfi1.Map, "DC_LCB_CFG_RUN", "1")
+	if _, err := register.Wait(t.Context(), dev, want, time.Minute, register.Options{}); !errors.Is(err, register.ErrNeedsForce) || reads != 2 {
+		t.Errorf("after %d reads: %v", reads, err)
+	}
+}
+
+func TestAFailedReadBackSaysThatTheWriteWasSent(t *testing.T) {
+	dev := card{mock: bartest.New(t, hfi1.Map)}
+	dev.mock.VanishAfter(2)
+	change, err := dev.write("SEND_CTRL", false, "3")
+	if !errors.Is(err, bar.ErrGone) || !strings.Contains(err.Error(), "sent 0x3 to SEND_CTRL") || change.After != nil {
+		t.Error(change, err)
 	}
 }
 

@@ -57,20 +57,37 @@ func Write(dev device.Device, a Assignment, options Options) (Change, error) {
 		return change, err
 	}
 	// A write is posted: only a read proves that it has arrived.
+	readBack := a.Register()
 	if change.Before == nil {
-		_, err = b.Read(b.Map().Revision)
-		return change, err
+		readBack = b.Map().Revision
 	}
-	after, err := b.Read(a.Register())
-	change.After = &after
-	return change, err
+	after, err := b.Read(readBack)
+	if err != nil {
+		return change, fmt.Errorf("sent %#x to %v, but the read after it failed: %w", change.Written, a.Element, err)
+	}
+	if change.Before != nil {
+		change.After = &after
+	}
+	return change, nil
 }
 
 // Wait polls a register until it holds what an assignment says, and returns its
-// value. After the timeout it returns a [*bar.WaitError].
+// value. After the timeout it returns a [*bar.WaitError]. It stops if the register
+// becomes unsafe to read, as the LCB's do while a link trains.
 func Wait(ctx context.Context, dev device.Device, want Assignment, timeout time.Duration, options Options) (uint64, error) {
-	if err := newChecker(dev).checkRead(want.Element, options); err != nil {
+	polled := checkedReader{dev.BAR(), func() error { return newChecker(dev).checkRead(want.Element, options) }}
+	return bar.WaitBits(ctx, polled, want.Register(), want.Mask, want.Value, timeout)
+}
+
+// checkedReader makes a check before each read.
+type checkedReader struct {
+	bar.Reader
+	check func() error
+}
+
+func (c checkedReader) Read(r csr.Register) (uint64, error) {
+	if err := c.check(); err != nil {
 		return 0, err
 	}
-	return bar.WaitBits(ctx, dev.BAR(), want.Register(), want.Mask, want.Value, timeout)
+	return c.Reader.Read(r)
 }
