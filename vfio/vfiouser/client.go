@@ -62,6 +62,7 @@ type client struct {
 	extended    bool // the server is this package's
 	maxFDs      int
 	maxTransfer int
+	configSize  int64
 
 	facts     atomic.Pointer[facts] // as last heard
 	wrote     atomic.Bool           // a write has been posted since the last read
@@ -73,7 +74,7 @@ type client struct {
 
 // newClient takes the connection, and closes it on failure.
 func newClient(conn *net.UnixConn, target string, role Role, patience time.Duration) (*client, error) {
-	c := &client{caller: newCaller(conn, patience), target: target, role: role}
+	c := &client{caller: newCaller(conn, patience), target: target, role: role, configSize: device.ConfigSize}
 	c.memory = device.NewMemory(c, device.ClientBase)
 	c.facts.Store(&facts{})
 	for _, step := range []func() error{c.trust, c.greet, c.identify, c.enable} {
@@ -126,6 +127,14 @@ func (c *client) identify() (err error) {
 		c.chip, err = chips.ByName(c.facts.Load().Chip)
 		return err
 	}
+	// Another server may show only the conventional 256 bytes, and refuse a read past them.
+	query := abi.RegionInfo{Argsz: abi.Size[abi.RegionInfo](), Index: abi.ConfigRegion}
+	reply, err := c.call(cmdRegionInfo, nil, abi.Bytes(&query))
+	if err != nil {
+		return fmt.Errorf("ask for the size of configuration space: %w", err)
+	}
+	region, _, _ := abi.Cut[abi.RegionInfo](reply)
+	c.configSize = int64(min(region.Size, device.ConfigSize))
 	pcie, err := device.ReadPCIe(c.Config())
 	if err != nil {
 		return err

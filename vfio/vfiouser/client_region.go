@@ -8,7 +8,6 @@ import (
 
 	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/csr"
-	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/vfio/internal/abi"
 )
 
@@ -137,7 +136,7 @@ func (c servedConfig) ReadAt(p []byte, offset int64) (n int, err error) {
 	if offset < 0 {
 		return 0, errors.New("read configuration space: negative offset")
 	}
-	for part := range slices.Chunk(p[:min(int64(len(p)), max(device.ConfigSize-offset, 0))], c.maxTransfer) {
+	for part := range slices.Chunk(p[:min(int64(len(p)), max(c.configSize-offset, 0))], c.maxTransfer) {
 		request := access{Offset: uint64(offset) + uint64(n), Region: abi.ConfigRegion, Count: uint32(len(part))}
 		reply, err := c.call(cmdRegionRead, nil, abi.Bytes(&request))
 		if err != nil {

@@ -3,6 +3,8 @@ package vfiouser
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"io"
 	"math"
 	"net"
 	"sync"
@@ -39,7 +41,9 @@ func dialStranger(t *testing.T, space []byte, onBAR answer) (*client, error) {
 				return
 			}
 			reply := pack(u16(0), u16(0), `{"capabilities":{"max_data_xfer_size":64}}`, "\x00")
-			if h.Command != specVersion {
+			if h.Command == specRegionInfo {
+				reply = pack(u32(32), u32(3), config, u32(0), u64(len(space)), u64(0))
+			} else if h.Command != specVersion {
 				offset, region, count := binary.NativeEndian.Uint64(body), binary.NativeEndian.Uint32(body[8:]), binary.NativeEndian.Uint32(body[12:])
 				if region == bar0 {
 					if !onBAR(theirs, h, body) {
@@ -76,6 +80,14 @@ func TestAStrangerGetsOnlyPlainMessages(t *testing.T) {
 	}
 	if chip := dev.BAR().Map().Chip; chip != "hfi1" || !bytes.Equal(writes, want) {
 		t.Errorf("the %s got\n%x, want\n%x", chip, writes, want)
+	}
+}
+
+func TestAStrangerMayLackExtendedConfigurationSpace(t *testing.T) {
+	dev, err := dialStranger(t, testcard.Config()[:256], nil)
+	check(t, err)
+	if n, err := dev.Config().ReadAt(make([]byte, device.ConfigSize), 0); n != 256 || !errors.Is(err, io.EOF) {
+		t.Errorf("read %d bytes: %v", n, err)
 	}
 }
 
