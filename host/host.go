@@ -24,6 +24,9 @@ func Local() Host { return At(cmp.Or(os.Getenv("HFI_HOST_ROOT"), "/")) }
 // At returns the machine whose file system lies under root.
 func At(root string) Host { return Host{root: root, store: storeAttribute} }
 
+// Path returns where one of the machine's files, such as /dev/vfio/vfio, lies.
+func (h Host) Path(name string) string { return h.path(name) }
+
 func (h Host) path(parts ...string) string {
 	return filepath.Join(h.root, filepath.Join(parts...))
 }
