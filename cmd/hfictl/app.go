@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/internal/text"
 )
@@ -37,13 +38,15 @@ type app struct {
 	stdout, stderr io.Writer // unwrapped, so that a terminal can be recognised
 	log            *zap.Logger
 
-	held      device.Device      // the shell's device, which outlives the command
-	interrupt context.CancelFunc // ends the command's context
+	held      device.Device         // the shell's device, which outlives the command
+	inUse     []string              // files that no output may replace
+	extended  map[*csr.Map]*csr.Map // what --regs has made of each chip's map
+	interrupt context.CancelFunc    // ends the command's context
 	cleanups  []func() error
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
-	return &app{stdin: stdin, stdout: stdout, stderr: stderr, log: zap.NewNop()}
+	return &app{stdin: stdin, stdout: stdout, stderr: stderr, log: zap.NewNop(), extended: map[*csr.Map]*csr.Map{}}
 }
 
 // on returns an app for one more command on dev, which stays open afterwards.
@@ -51,6 +54,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 func (a *app) on(dev device.Device) *app {
 	next := newApp(a.stdin, a.stdout, a.stderr)
 	next.held, next.json, next.verbose = dev, a.json, a.verbose
+	next.inUse = slices.Concat(a.inUse, a.headers, []string{a.trace})
 	return next
 }
 

@@ -40,6 +40,14 @@ func (a *app) completeAssignment(cmd *cobra.Command, args []string, typed string
 	if len(args) == 0 {
 		return a.completeRegisters(cmd, args, typed)
 	}
+	return a.completeAssignedField(cmd, args, typed)
+}
+
+// completeAssignedField completes FIELD= for the register that the first argument names.
+func (a *app) completeAssignedField(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
 	return a.completeFields(args[0], typed, "", "="), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 

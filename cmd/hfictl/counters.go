@@ -49,6 +49,7 @@ dump's own two samples.`,
 			if cmd.Flags().Changed("interval") && interval <= 0 {
 				return errors.New("--interval must be above 0, such as 1s")
 			}
+			a.uses(since)
 			dev, err := a.look()
 			if err != nil {
 				return err

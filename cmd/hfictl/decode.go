@@ -33,7 +33,7 @@ takes one of the words that the chip exchanges with memory:
   hfictl decode rhf 0x8000000010002010
   hfictl decode sdma-desc 0xc040000012345000 0x6`,
 		Args:              cobra.RangeArgs(2, 3),
-		ValidArgsFunction: a.completeRegisters,
+		ValidArgsFunction: a.completeDecoded,
 		RunE: func(_ *cobra.Command, args []string) error {
 			m, err := a.definitions()
 			if err != nil {
@@ -50,6 +50,14 @@ takes one of the words that the chip exchanges with memory:
 			})
 		},
 	}
+}
+
+func (a *app) completeDecoded(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	names, directive := a.completeRegisters(cmd, args, typed)
+	return append(names, completions([]string{"pbc", "rhf", "credit-return", "sdma-desc"}, typed, "", "")...), directive
 }
 
 func decodeWords(m *csr.Map, name string, values []string) ([]decodedValue, error) {

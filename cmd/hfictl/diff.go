@@ -41,6 +41,7 @@ out, unless --all is given.`,
 			if len(args) > 1 && (a.trace != "" || a.target != "") {
 				return errors.New("-d and --trace are for one device; write: hfictl -d B diff A")
 			}
+			a.uses(args[0])
 			first, err := a.lookAt(args[0])
 			if err != nil {
 				return err

@@ -2,9 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +34,9 @@ marked partial, and the exit status is 2.`,
 			if options.Interval < 0 {
 				return errors.New("--interval cannot be negative; 0 takes one sample")
 			}
+			if cmd.Flags().Changed("output") && output == "" {
+				return usageError(cmd, errors.New("-o must name a file, such as stuck.json"))
+			}
 			if output == "-" {
 				output, a.json = "", true
 			}
@@ -50,7 +50,10 @@ marked partial, and the exit status is 2.`,
 			options.Patterns, options.OneSample = patterns, options.Interval == 0
 			d, cut := dump.Take(cmd.Context(), dev, options)
 			// That a card is gone is worth a file. An interrupted or refused look must not cost the old one.
-			if cut != nil && (d == nil || cmd.Context().Err() != nil || len(d.Registers) == 0 && !d.Gone) {
+			if cut != nil && cmd.Context().Err() != nil {
+				return errors.New("interrupted; no dump is saved")
+			}
+			if cut != nil && (d == nil || len(d.Registers) == 0 && !d.Gone) {
 				return cut
 			}
 			return errors.Join(cut, a.printDump(d, output))
@@ -78,27 +81,4 @@ func (a *app) printDump(d *dump.Dump, output string) error {
 		a.note("saved %d registers in %s, which also lists what was skipped", len(d.Registers), output)
 	}
 	return nil
-}
-
-// checkOutput refuses, for a flag, an output file that the command also reads or traces to.
-func (a *app) checkOutput(flag, path string, otherInputs ...string) error {
-	if path != "" && path == a.trace {
-		return fmt.Errorf("%s and --trace both name %s; give each a file", flag, path)
-	}
-	inputs := slices.Concat([]string{a.deviceTarget(), a.trace}, a.headers, otherInputs)
-	if a.held != nil {
-		inputs = append(inputs, a.held.Info().Target)
-	}
-	for _, input := range inputs {
-		if sameRegularFile(path, input) {
-			return fmt.Errorf("%s would overwrite %s, which this command uses; name another file", flag, input)
-		}
-	}
-	return nil
-}
-
-func sameRegularFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && first.Mode().IsRegular() && os.SameFile(first, second)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -117,6 +118,19 @@ func TestKillDuringDumpLeavesAWholeFile(t *testing.T) {
 		_, _, _ = command.Process.Kill(), command.Wait(), unix.Close(events) // it may have won the race
 		if now, _ := os.ReadFile(path); !bytes.Equal(now, old) && len(openStored(t, path).Registers) < 5000 {
 			t.Errorf("killed at event %#x, the file is neither the old dump nor the new", moment)
+		}
+	}
+}
+
+func TestInterruptedLooksAreNoFaults(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	path := filepath.Join(t.TempDir(), "dump.json")
+	for _, args := range [][]string{{"dump", "-o", path}, {"read", "CCE_SCRATCH[0]", "--wait", "5"}} {
+		var messages strings.Builder
+		status := newApp(nil, nil, &messages).on(simtest.New(t, sim.Options{})).run(ctx, args)
+		if _, err := os.Stat(path); status != exitError || !strings.Contains(messages.String(), "interrupted") || err == nil {
+			t.Errorf("%s: status %d, file: %v; %s", args[0], status, err, &messages)
 		}
 	}
 }

@@ -46,7 +46,6 @@ func (a *app) open(u use) (device.Device, error) {
 	if dev == nil {
 		dev, err = a.openTarget(a.deviceTarget(), u)
 	} else {
-		a.catchSignals()
 		dev, err = a.withHeaders(dev)
 	}
 	if err != nil || trace == nil {
@@ -94,11 +93,18 @@ func openDevice(target string, chip *csr.Map, u use) (device.Device, error) {
 	return hfi.Open(target, with...)
 }
 
-// catchSignals makes the first Ctrl-C end the command's context, so that an open
-// device is put down in order. A second one ends the process.
+// catchSignals makes the first Ctrl-C, or the loss of the terminal, end the command's
+// context, so that an open device is put down in order. A second one ends the process.
 func (a *app) catchSignals() {
+	// A shell ends its line's context. A line that heard the signal first would let a script go on.
+	if a.held != nil {
+		return
+	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	done := make(chan struct{})
 	go func() {
 		select {
@@ -121,6 +127,7 @@ func (a *app) chosenChip() (*csr.Map, error) { return chips.ByName(cmp.Or(a.chip
 // of a device if one is named, or else that of --chip, with --regs added.
 func (a *app) definitions() (*csr.Map, error) {
 	if a.target != "" || a.chip == "" && (a.held != nil || a.deviceTarget() != "") {
+		a.trace = "" // there is no access to record, and a press of Tab must not empty a file
 		dev, err := a.look()
 		if err == nil {
 			return dev.BAR().Map(), nil

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -57,6 +58,7 @@ exits 1 if they do not within --timeout.`,
 	cmd.Flags().BoolVar(&options.Force, "force", false, "read a register even if that can upset the chip")
 	cmd.Flags().StringSliceVar(&conditions, "wait", nil, "poll until `FIELD=VALUE` holds, or the register equals a VALUE")
 	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Second, "how long --wait waits")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("wait", a.completeAssignedField))
 	return cmd
 }
 
@@ -66,9 +68,12 @@ func (a *app) waitFor(ctx context.Context, dev device.Device, name string, condi
 		return err
 	}
 	value, err := register.Wait(ctx, dev, want, timeout, options)
-	if errors.As(err, new(*bar.WaitError)) {
+	switch {
+	case errors.Is(err, context.Canceled):
+		return fmt.Errorf("interrupted: %w", err)
+	case errors.As(err, new(*bar.WaitError)):
 		err = faultError{err}
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	return errors.Join(err, a.printValues(register.Value{Selection: csr.Selection{Element: want.Element}, Value: value}))

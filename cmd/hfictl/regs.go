@@ -11,7 +11,12 @@ import (
 const maxProblemsShown = 50
 
 // extend adds the definitions of each --regs header, and reports the lines that it left out.
-func (a *app) extend(m *csr.Map) (*csr.Map, error) {
+// It reads them once for a chip, since a pipe cannot be read again for a second target.
+func (a *app) extend(base *csr.Map) (*csr.Map, error) {
+	if m, done := a.extended[base]; done {
+		return m, nil
+	}
+	m := base
 	for _, path := range a.headers {
 		file, err := os.Open(path)
 		if err != nil {
@@ -31,5 +36,6 @@ func (a *app) extend(m *csr.Map) (*csr.Map, error) {
 		}
 		m = extended
 	}
+	a.extended[base] = m
 	return m, nil
 }

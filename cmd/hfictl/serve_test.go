@@ -2,7 +2,9 @@ package main
 
 import (
 	"os"
+	"os/signal"
 	"regexp"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,6 +16,10 @@ import (
 //	await FILE                         wait until a file, such as a socket, exists
 //	until REGEXP PROGRAM ARGUMENT...   run a program again and again until its output matches
 func TestServeScripts(t *testing.T) {
+	// Under nohup the scripts' programs would ignore SIGHUP too, unless it is handled here.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	params := scriptParams("testdata/serve")
 	params.Cmds["await"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		scriptPoll(ts, func() bool {

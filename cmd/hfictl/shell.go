@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/hfi/hfi/bar"
 	"github.com/hfi/hfi/device"
 	"github.com/hfi/hfi/holder"
 	"github.com/hfi/hfi/internal/text"
@@ -60,7 +61,9 @@ unless --read-only is given.`,
 				open = a.look
 			}
 			dev, err := open()
-			if err != nil {
+			if errors.Is(err, bar.ErrReadOnly) || errors.Is(err, device.ErrBusy) {
+				return fmt.Errorf("%w\nto look at it as it is, use: hfictl shell --read-only", err)
+			} else if err != nil {
 				return err
 			}
 			if dev.Info().ResetsOnClose { // no holder has it, so its care falls to the shell
@@ -109,6 +112,7 @@ func (a *app) openScript(args []string) (*script, error) {
 			return nil, err
 		}
 		a.atExit(file.Close)
+		a.uses(args[0])
 		buffered := bufio.NewReader(file)
 		if _, err := buffered.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 			return nil, err

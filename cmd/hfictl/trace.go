@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -15,23 +16,20 @@ import (
 // createTrace opens the --trace file, if any, before a card is touched. What it
 // holds stays until the device has opened too.
 func (a *app) createTrace() (*os.File, error) {
-	if a.trace == "" {
+	switch a.trace {
+	case "":
 		return nil, nil
+	case "-":
+		return nil, errors.New("--trace takes a file; /dev/stderr shows the accesses as they are made")
+	}
+	if err := a.checkUnused("--trace", a.trace); err != nil {
+		return nil, err
 	}
 	file, err := os.OpenFile(a.trace, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, fmt.Errorf("--trace: %w", err)
 	}
 	a.atExit(file.Close)
-	traceInfo, err := file.Stat()
-	if err != nil {
-		return nil, fmt.Errorf("--trace: %w", err)
-	}
-	for _, input := range append([]string{a.deviceTarget()}, a.headers...) {
-		if info, err := os.Stat(input); err == nil && os.SameFile(info, traceInfo) {
-			return nil, fmt.Errorf("--trace would overwrite %s, which this command reads; name another file", input)
-		}
-	}
 	return file, nil
 }
 
