@@ -35,7 +35,7 @@ const (
 )
 
 // greetingMagic ends in the version of the greetings and of the payloads' pattern.
-var greetingMagic = [8]byte{'h', 'f', 'i', 'l', 'i', 'n', 'k', '1'}
+var greetingMagic = [8]byte{'h', 'f', 'i', 'l', 'i', 'n', 'k', '2'}
 
 // greeting is a datagram's payload, big-endian.
 type greeting struct {

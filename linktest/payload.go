@@ -28,7 +28,13 @@ func (s Sizes) at(n uint64) int {
 }
 
 // So many payloads in a row begin at different places of the pattern, so far apart.
-const starts, spacing = 4093, 7
+// Every MTU is a multiple of the spacing, so each packet of a message begins at such a place too.
+const starts, spacing = 4093, 8
+
+// harmless holds the bytes that a packet's payload may begin with. By others,
+// Wireshark takes it for management, Fibre Channel or, if it is so short that the
+// pad follows, an EtherType, and then finds it malformed. Each bit takes both values.
+const harmless = "\x12\x1d\x35\x3a\x53\x5c\x76\x79\x95\x9a\xa6\xa9\xb7\xd8\xe3\xec"
 
 // payloads gives each number a payload of its own, alike on every host. All are
 // cut from one pattern, so that making one copies nothing and checking one is a compare.
@@ -40,10 +46,8 @@ type payloads struct {
 func newPayloads(sizes Sizes) payloads {
 	p := payloads{sizes, make([]byte, starts*spacing+sizes.Max)}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(p.pattern) // it cannot fail
-	// By a first byte of 0x01, 0x4x or 0xcx, Wireshark takes a datagram for
-	// management, Fibre Channel or Ethernet, and then finds it malformed.
-	for i := range starts {
-		p.pattern[i*spacing] = p.pattern[i*spacing]&^0x40 | 0x02
+	for i := 0; i < len(p.pattern); i += spacing {
+		p.pattern[i] = harmless[int(p.pattern[i])%len(harmless)]
 	}
 	return p
 }

@@ -52,8 +52,8 @@ func dissect(t *testing.T, status int, line string) (report linktest.MessageRepo
 }
 
 func TestTsharkReadsAPacketTest(t *testing.T) {
-	// The payloads of the second begin at every place of the pattern.
-	for _, flags := range []string{"--count 200", "--count 4100 --size 0-200"} {
+	// The payloads of the last two begin at every place of the pattern.
+	for _, flags := range []string{"--count 200", "--count 4100 --size 0-200", "--count 4100 --size 1-2"} {
 		_, packets := dissect(t, exitOK, "-d sim:reset pkttest --loopback --lid 0x123 "+flags)
 		for i, got := range packets {
 			if want := (dissected{slid: 0x123, dlid: 0x123, opcode: 0x64, psn: int64(i)}); got != want {
@@ -94,4 +94,6 @@ func TestTsharkReadsALinkTest(t *testing.T) {
 		}
 	}
 	dissect(t, exitOK, "-d sim linktest --count 4100 --size 0-200")
+	// A last packet of a byte or two, and then its pad, can look like an EtherType.
+	dissect(t, exitOK, "-d sim linktest --count 4100 --size 257-258 --mtu 256")
 }
