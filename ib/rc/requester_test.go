@@ -182,7 +182,7 @@ func TestStaleEarlyAndReservedResponsesReloadNothing(t *testing.T) {
 	r.wantCompleted(r.PollSend)
 }
 
-// do_rc_ack, the RNR case
+// do_rc_ack, the RNR case; rvt_ruc_loopback, at rnr_nak
 func TestRNRNakSpendsItsOwnCounterAndWaits(t *testing.T) {
 	r := newRig(t)
 	r.post(1)
@@ -197,6 +197,24 @@ func TestRNRNakSpendsItsOwnCounterAndWaits(t *testing.T) {
 	r.wait()
 	r.wantSent(0)
 	r.wantCounters(3, 1)
+}
+
+// do_rc_ack, the ACK case; rvt_ruc_loopback, at send_comp
+func TestEachMessageGetsAllItsRNRRetries(t *testing.T) {
+	r := newRig(t)
+	for psn := range packet.PSN(3) {
+		r.post(1)
+		r.wantSent(psn)
+		for range 2 {
+			r.answer(packet.RNRNak(1), psn)
+			r.wait()
+			r.wantSent(psn)
+		}
+		r.wantCounters(3, 0)
+		r.answer(packet.Ack, psn)
+		r.wantCompleted(r.PollSend, Success)
+		r.wantCounters(3, 2)
+	}
 }
 
 // do_rc_ack, the RNR case and the end of the NAK case
