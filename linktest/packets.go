@@ -140,6 +140,7 @@ type stream struct {
 }
 
 func (s *stream) work(ctx context.Context) error {
+	defer s.limitTime()()
 	h, window := s.datagram(s.lid, s.qpn), uint64(capacity(s.payloads.sizes.Max))
 	for unheard := time.Duration(0); unheard < silence && ctx.Err() == nil; {
 		if s.stopping.Load() {

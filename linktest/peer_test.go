@@ -92,6 +92,21 @@ func TestGreetingsAndMessagesSurviveABadLink(t *testing.T) {
 	})
 }
 
+func TestTheWaitForTheListenerIsNoPartOfTheDuration(t *testing.T) {
+	inPair(t, func(t *testing.T, p pair) {
+		listened := make(chan outcome)
+		time.AfterFunc(3*time.Second, func() {
+			report, err := linktest.Listen(t.Context(), p.listener, linktest.MessageTest{Load: linktest.Load{Duration: time.Minute}})
+			listened <- outcome{report, err}
+		})
+		test := messages(20)
+		test.Peer, test.Duration = 2, time.Second
+		report, err := linktest.Messages(t.Context(), p.caller, test)
+		outcome{report, err}.want(t, 20, mtu.MTU10240)
+		(<-listened).want(t, 20, mtu.MTU10240)
+	})
+}
+
 func TestBothEndsGiveUpOnALinkThatDies(t *testing.T) {
 	inPair(t, func(t *testing.T, p pair) {
 		// Some loss makes the bubble's time pass.

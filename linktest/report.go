@@ -113,7 +113,7 @@ func (s *session) explain(status rc.Status) error {
 	case status == rc.RetryExceeded:
 		return fmt.Errorf("%v: a packet got no ACK in %d tries; hfictl status and hfictl link show what ails a link", status, s.test.Retry+1)
 	case status == rc.RNRRetryExceeded:
-		return fmt.Errorf("%v: the receiver had no buffer in %d tries; a count of %d tries for ever", status, s.test.RNRRetry+1, rc.RNRForever)
+		return fmt.Errorf("%v: the receiver had no buffer in %d tries; an RNR retry count of %d never gives up", status, s.test.RNRRetry+1, rc.RNRForever)
 	}
 	return fmt.Errorf("%v: the receiver refused a request", status)
 }

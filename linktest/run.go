@@ -41,7 +41,7 @@ var errCutShort = errors.New("interrupted before what was in flight had arrived"
 type Load struct {
 	// The test ends at whichever limit it meets first. Zero is no limit.
 	Count    uint64
-	Duration time.Duration
+	Duration time.Duration // of sending; the wait for a peer does not count
 
 	Sizes *Sizes // of payloads; if nil, the test's own range
 
@@ -144,10 +144,7 @@ func (r *run) do(ctx context.Context, workers ...func(context.Context) error) (S
 }
 
 func (r *run) watch(ctx context.Context, result <-chan error, abort context.CancelCauseFunc) error {
-	var timeUp, graceOver <-chan time.Time
-	if r.load.Duration > 0 {
-		timeUp = time.After(r.load.Duration)
-	}
+	var graceOver <-chan time.Time
 	ticker := time.NewTicker(progressInterval)
 	defer ticker.Stop()
 	for interrupted, cardEnded := ctx.Done(), r.card.Done(); ; {
@@ -162,8 +159,6 @@ func (r *run) watch(ctx context.Context, result <-chan error, abort context.Canc
 			if r.load.Progress != nil {
 				r.load.Progress(r.done.Load())
 			}
-		case <-timeUp:
-			r.stopping.Store(true)
 		case <-interrupted:
 			r.stopping.Store(true)
 			interrupted, graceOver = nil, time.After(grace)
@@ -174,6 +169,15 @@ func (r *run) watch(ctx context.Context, result <-chan error, abort context.Canc
 			abort(r.card.Err())
 		}
 	}
+}
+
+// limitTime counts the test's Duration from now, when sending begins.
+func (r *run) limitTime() (cancel func()) {
+	if r.load.Duration == 0 {
+		return func() {}
+	}
+	timer := time.AfterFunc(r.load.Duration, func() { r.stopping.Store(true) })
+	return func() { timer.Stop() }
 }
 
 // explainStall looks at the card while the stalled context is still there to see.

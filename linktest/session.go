@@ -81,6 +81,7 @@ func (s *session) transfer(ctx context.Context, config rc.Config) (err error) {
 	if s.source, err = newSource(config, s.test); err != nil {
 		return err
 	}
+	defer s.limitTime()()
 	for ; err == nil && !s.source.finished(); s.done.Store(s.source.acked) {
 		if s.stopping.Load() {
 			s.source.stop()

@@ -65,7 +65,7 @@ and brought up, in loopback unless it is given a --lid.`,
 				return err
 			}
 			return runTraffic(a, cmd, &flags, func(card *chip.Card, load linktest.Load) (*linktest.MessageReport, error) {
-				if test.Load = load; listen {
+				if test.Load = load; listen && !card.Loopback() {
 					test.Progress = nil // only the other end knows how far there is to go
 					a.note("listening at LID %d; on the other card run: hfictl linktest --peer %[1]d", card.LID())
 				}
