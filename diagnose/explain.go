@@ -19,7 +19,8 @@ const (
 // Explain reads a kernel log and says what is wrong with each card in it. The
 // log may come from dmesg, journalctl or syslog, or be a paste that is quoted,
 // wrapped, coloured or quoted-printable. Findings are grouped by card, the
-// gravest first and among those the earliest.
+// gravest first and among those the earliest; but a warning that led to a fault
+// comes before it.
 //
 // A log of any length is read in bounded memory. One that names more than 8192
 // PCI devices or gives more than 1024 findings is refused.
@@ -87,12 +88,14 @@ type explainer struct {
 	index       *index
 	devices     map[kernlog.Address]*subject
 	unnamed     [families]subject // for messages that name no device
+	stranger    subject           // for those of them that every PCI device can cause
 	recent      *subject          // the device that was last looked up
 	latest      *entry            // the problem that was last added to
 	latestFault *entry            // the IOMMU fault that was last added to
 	entries     int
 	repeats     repeats
 	trace       trace
+	platform    platformError
 	err         error
 
 	// The message at hand.
@@ -129,7 +132,7 @@ func (e *explainer) readHere() {
 	switch e.end = max(end, e.start+1); {
 	case !found:
 	case a.message != nil:
-		e.subject = e.subjectOf(a.family)
+		e.subject = e.subjectOf(a.message)
 		e.read(a.message)
 	default:
 		if r, ok := e.matchAfterPrefix(a.family); ok {
@@ -152,7 +155,7 @@ func (e *explainer) matchAfterPrefix(f family) (reading, bool) {
 	body := kernlog.SkipLabels(text, e.end)
 	m, length, known := e.index.tables[f].Match(text[body:], &e.values)
 	// A driver's name alone also starts the subject of a mail.
-	if !known && (f == anyFamily || !named && !kernlog.StampedAt(e.text, e.start)) {
+	if !known && (f == anyFamily || !named && !e.fromKernel()) {
 		return reading{}, false
 	}
 	if !known {
@@ -162,6 +165,12 @@ func (e *explainer) matchAfterPrefix(f family) (reading, bool) {
 		s.family = f
 	}
 	return reading{s, m, body + length - e.start}, true
+}
+
+// fromKernel reports whether the message at hand follows a kernel's time stamp, or
+// the word that the RDMA core puts before the name of a unit.
+func (e *explainer) fromKernel() bool {
+	return bytes.HasSuffix(e.text[:e.start], []byte("infiniband ")) || kernlog.StampedAt(e.text, e.start)
 }
 
 func (e *explainer) readDriver(r reading) {
@@ -174,10 +183,10 @@ func (e *explainer) readDriver(r reading) {
 }
 
 // subjectOf returns the device that a message with no known prefix is about.
-func (e *explainer) subjectOf(f family) *subject {
+func (e *explainer) subjectOf(m *message) *subject {
 	if address, ok := e.address(); ok {
 		s := e.device(address)
-		s.family = max(s.family, f)
+		s.family = max(s.family, m.family)
 		return s
 	}
 	if driver, address, ok := kernlog.DeviceBefore(e.text, e.start); ok {
@@ -185,7 +194,10 @@ func (e *explainer) subjectOf(f family) *subject {
 		s.foreign = s.foreign || !slices.Contains([]string{"pci", "pcieport", "vfio-pci", "vfio", "dpc", "pciehp"}, string(driver))
 		return s
 	}
-	return &e.unnamed[f]
+	if m.anyDevice {
+		return &e.stranger
+	}
+	return &e.unnamed[m.family]
 }
 
 func (e *explainer) address() (kernlog.Address, bool) {

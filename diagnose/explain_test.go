@@ -160,6 +160,7 @@ var forms = map[string]func(string) string{
 	"indented":                 eachLine(func(line string) string { return "\t| " + line }),
 	"wrapped at 72":            eachLine(filled(72, "")),
 	"wrapped at 40 and quoted": eachLine(filled(40, "> ")),
+	"wrapped behind bars":      eachLine(filled(50, "| ")),
 	"run together":             filled(68, ">> "),
 	"quoted-printable":         quotedPrintable,
 	"quoted-printable, quoted": func(log string) string { return quoted(quotedPrintable(log)) },
@@ -220,6 +221,10 @@ func TestExplain(t *testing.T) {
 	aer := func(who, ids, severity, status string) string {
 		return fmt.Sprintf("%s: PCIe Bus Error: severity=%s, type=Transaction Layer, (Requester ID)\n%[1]s:   device [%[3]s] error status/mask=%s/00002000\n", who, severity, ids, status)
 	}
+	platform := func(severity, address, ids string) string {
+		lines := fmt.Sprintf("event severity: %s\n Error 0, type: %[1]s\n  section_type: PCIe error\n  device_id: %s\n  vendor_id: %s\n  aer_uncor_severity: 0x00062030\n", severity, address, ids)
+		return eachLine(func(line string) string { return "[ 2.000000] {1}[Hardware Error]: " + line })(lines)
+	}
 	for name, c := range map[string]struct {
 		log, verdict string
 		phrases      []string
@@ -275,6 +280,29 @@ func TestExplain(t *testing.T) {
 		},
 		"AER of another slot": {
 			"pci 0000:17:00.0: PCI bridge to [bus 18]\n" + present + aer("pcieport 0000:17:00.0", "8086:2030", "Uncorrected (Fatal)", "00000020"), healthy + "; info other-device 0000:17:00.0", nil,
+		},
+		"AER that names only its source": {
+			present + "pcieport 0000:3a:00.0: AER: Multiple Uncorrectable (Non-Fatal) error message received from 0000:3b:00.0\n", "fault pcie-error" + onCard, nil,
+		},
+		"AER that names no device":      {present + "AER: device recovery failed\n", healthy + "; info other-device", nil},
+		"another slot, wrapped":         {present + "> pcieport 0000:00:1c.4: pciehp:\n> Slot(4): Link Down\n", healthy + "; info other-device 0000:00:1c.4", nil},
+		"another slot, wrapped earlier": {present + "> pcieport 0000:00:1c.4:\n> pciehp: Slot(4): Link Down\n", healthy + "; info other-device 0000:00:1c.4", nil},
+		"the firmware reports a disk":   {present + platform("corrected", "0000:02:00.0", "0x144d, device_id: 0xa808"), healthy + "; info other-device 0000:02:00.0", nil},
+		"the firmware reports the card": {platform("fatal", "0000:3b:00.0", "0x8086, device_id: 0x24f0"), "fault pcie-error" + onCard, nil},
+		"the firmware corrected it":     {present + platform("corrected", "0000:3b:00.0", "0x8086, device_id: 0x24f0"), "warning pcie-corrected-errors" + onCard, nil},
+		"IOMMU fault in Linux 5.14": {
+			present + "DMAR: [DMA Read NO_PASID] Request device [0x3b:0x00.0] fault addr 0xfe000 [fault reason 0x06] x\n", "fault iommu-fault" + onCard, []string{"0xfe000"},
+		},
+		"no remapping, wrapped": {
+			"vfio_iommu_type1_attach_group: No\ninterrupt remapping support.  Use the module param\n", "fault vfio-no-interrupt-remapping", nil,
+		},
+		"an error of the RDMA core": {present + "infiniband hfi1_0: Couldn't open port 1\n", "warning log-unexplained" + onCard, []string{"open port 1"}},
+		"a program's crash":         {present + "traps: python[4411] general protection fault ip:7f1 sp:7ffd error:0 in libc.so.6\n", healthy, nil},
+		"the kernel's crash":        {present + "general protection fault: 0000 [#1] SMP\n", healthy + "; info kernel-crash-elsewhere" + onCard, nil},
+		"a warning that led to a fault": {
+			"hfi1 0000:18:00.0: hfi1_1: QSFP cable temperature too high\n" +
+				hfi1Says + "SDMA (3) engine error: 0x60 state s99_Running\n" + hfi1Says + "SDMA engine 3 - timeout waiting for engine to halt\n",
+			"warning sdma-halted" + onCard + "; fault sdma-stalled" + onCard + "; warning cable-alarm 0000:18:00.0", nil,
 		},
 		"locked memory": {"vfio_pin_pages_remote: RLIMIT_MEMLOCK (65536) exceeded\n", "fault vfio-locked-memory", []string{"65536 bytes"}},
 		"qib hardware error": {

@@ -15,6 +15,15 @@ var mendedByLinkUp = []*Rule{
 // asides holds the problems that are no known cause of others, and so come after them.
 var asides = []*Rule{eepromProblem, unexplained}
 
+// leadsTo holds the faults that a warning explains, if it comes just before them.
+var leadsTo = map[*Rule][]*Rule{
+	cableAlarm:    {linkLost, linkTraining},
+	pcieCorrected: {pcieError, cardGone},
+	contextHalted: {contextStuck, sendStalled, ipoibTimeout},
+	sdmaHalted:    {sdmaStalled, sendStalled, ipoibTimeout},
+	vlCreditsLost: {sendStalled, sdmaStalled, ipoibTimeout},
+}
+
 // conclude turns what the log has said into findings.
 func (e *explainer) conclude() []Finding {
 	e.endTrace()
@@ -28,6 +37,9 @@ func (e *explainer) conclude() []Finding {
 		}
 	}
 	others = slices.DeleteFunc(others, func(s *subject) bool { return s.handTo(cards, s.concerns) })
+	if len(e.stranger.entries) > 0 {
+		others = append(others, &e.stranger)
+	}
 	named := cards
 	for f := range families {
 		s := &e.unnamed[f]
@@ -49,7 +61,9 @@ func (e *explainer) conclude() []Finding {
 	if len(cards) == 0 {
 		groups = append(groups, []Finding{logNoCard.found("", "the log has no message from hfi1 or qib")})
 	}
-	slices.SortStableFunc(groups, func(a, b []Finding) int { return cmp.Compare(b[0].Severity, a[0].Severity) })
+	slices.SortStableFunc(groups, func(a, b []Finding) int {
+		return gravestFirst(slices.MinFunc(a, gravestFirst), slices.MinFunc(b, gravestFirst))
+	})
 	return slices.Concat(groups...)
 }
 
@@ -96,6 +110,12 @@ func (s *subject) findings() []Finding {
 	slices.SortStableFunc(s.entries, func(a, b *entry) int {
 		return cmp.Or(cmp.Compare(b.severity, a.severity), cmp.Compare(slices.Index(asides, a.rule), slices.Index(asides, b.rule)), cmp.Compare(a.first, b.first))
 	})
+	for i := range s.entries {
+		if j := slices.Index(s.entries, s.entries[i].cause); j > i {
+			cause := s.entries[j]
+			s.entries = slices.Insert(slices.Delete(s.entries, j, j+1), i, cause)
+		}
+	}
 	var findings []Finding
 	for _, n := range s.entries {
 		f := n.finding(s.device())

@@ -40,8 +40,9 @@ type entry struct {
 	rule        *Rule
 	severity    Severity
 	summary     string
-	first, last int64 // places in the log
-	lastMessage int   // the subject's count of messages at last
+	first, last int64  // places in the log
+	lastMessage int    // the subject's count of messages at last
+	cause       *entry // the problem that led to it, if one did
 	lines       []entryLine
 	omitted     int
 }
@@ -78,6 +79,9 @@ func (e *explainer) entry(rule *Rule, severity Severity, summary func() string) 
 		}
 	}
 	n := &entry{rule: rule, severity: severity, summary: summary(), first: e.position()}
+	if last := s.latest; last != nil && s.messages-last.lastMessage <= sequelReach && slices.Contains(leadsTo[last.rule], rule) {
+		n.cause = last
+	}
 	s.entries = append(s.entries, n)
 	if e.entries++; e.entries > mostFindings {
 		e.err = fmt.Errorf("the log gives more than %d findings; give one host's log at a time", mostFindings)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hfi/hfi/csr"
 	"github.com/hfi/hfi/csr/chips"
@@ -14,14 +15,19 @@ import (
 
 // hostMessages are sought anywhere in the log, with or without a driver's prefix.
 func hostMessages() []*message {
-	return slices.Concat(iommuMessages(), aerMessages(), unprefixedMessages(), []*message{
+	general := slices.Concat(iommuMessages(), aerMessages(), platformMessages())
+	for _, m := range general {
+		m.anyDevice = true
+	}
+	return slices.Concat(general, unprefixedMessages(), []*message{
 		noted(noteIDs, "pci %a: [%x:%x] type"),
 		noted(func(s *subject, v values) { s.bus = int(v.number(0)&0xff) + 1 }, "PCI bridge to [bus %x"),
 		says(pcieDegraded, "the PCIe link is limited to $1 x$2", "available PCIe bandwidth, limited by %s x%d link at").readBy(readBandwidthLimit),
 
 		says(groupNotViable, "IOMMU group $2 is not viable: another of its devices has a host driver", "vfio %a: group %d is not viable"),
 		says(groupNotViable, "the IOMMU group is not viable: another of its devices has a host driver", "EAL: %a VFIO group is not viable"),
-		says(vfioNoRemapping, "VFIO refused a device for lack of interrupt remapping", "No interrupt remapping support"),
+		says(vfioNoRemapping, "VFIO refused a device for lack of interrupt remapping",
+			"remapping support. Use the module param", "isolated by the platform. Check that platform features like interrupt remapping"),
 		says(vfioLockedMemory, "VFIO hit the locked-memory limit of $1 bytes", "RLIMIT_MEMLOCK (%d) exceeded"),
 		says(vfioRefused, "vfio-pci did not take the device", "vfio-pci: probe of %a failed with error %e"),
 
@@ -134,8 +140,10 @@ func aerMessages() []*message {
 		}
 	}
 	return []*message{
-		headline(corrected, "PCIe Bus Error: severity=Correct"),
-		headline(uncorrected, "PCIe Bus Error: severity=Uncorrect"),
+		headline(corrected, "PCIe Bus Error: severity=Correct",
+			"Corrected error received: %a", "Corrected error message received from %a", "Correctable error message received from %a"),
+		headline(uncorrected, "PCIe Bus Error: severity=Uncorrect",
+			"Uncorrected (%w) error received: %a", "Uncorrected (%w) error message received from %a", "Uncorrectable (%w) error message received from %a"),
 		routine("device [%x:%x] error status/mask=%x/%x").readBy(status),
 		// Errors that the host's firmware reports first come with their severity after their bits.
 		says(pcieCorrected, "the host's firmware reported PCIe errors, of status $1", "aer_status: %x, aer_mask: %x"),
@@ -145,6 +153,36 @@ func aerMessages() []*message {
 		says(cardGone, "the PCIe slot lost its link", "Slot(%w): Link Down", "Slot(%w): Card not present"),
 		says(cardGone, "the device does not answer", "Unable to change power state from %s device inaccessible",
 			"can't change power state from %s inaccessible", "Device config space inaccessible", "not ready %dms after %s; giving up"),
+	}
+}
+
+// platformError is the record at hand of an error that the host's firmware reports (APEI).
+type platformError struct {
+	uncorrected bool
+	device      *subject // nil until the record has named it
+}
+
+func platformMessages() []*message {
+	const prefix = "[Hardware Error]: "
+	uncorrected := says(pcieError, "the host's firmware reported a PCIe error that was not corrected")
+	return []*message{
+		routine(prefix+"event severity: %w", prefix+"Error %d, type: %w").readBy(func(e *explainer, _ *message) {
+			v := e.values.All()
+			severity := string(v[len(v)-1].Text)
+			e.platform = platformError{uncorrected: strings.HasPrefix(severity, "fatal") || strings.HasPrefix(severity, "recoverable")}
+		}),
+		says(pcieCorrected, "the host's firmware reported a corrected PCIe error", prefix+"device_id: %a").readBy(func(e *explainer, m *message) {
+			if e.platform.device = e.subject; e.platform.uncorrected {
+				m = uncorrected
+			}
+			e.report(m)
+		}),
+		routine(prefix + "vendor_id: %x, device_id: %x").readBy(func(e *explainer, _ *message) {
+			if s := e.platform.device; s != nil {
+				noteIDs(s, e.values.All())
+			}
+		}),
+		routine(prefix + "aer_uncor_severity"), // a setting, which records of corrected errors hold too
 	}
 }
 

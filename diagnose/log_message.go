@@ -15,8 +15,9 @@ import (
 
 // message is what one or more of the kernel's messages mean.
 type message struct {
-	patterns []string // as package kernlog takes them
-	family   family   // of a message that comes without a driver's prefix
+	patterns  []string // as package kernlog takes them
+	family    family   // of a message that comes without a driver's prefix
+	anyDevice bool     // every PCI device can be its subject, so without an address it is no card's
 
 	rule     *Rule // nil if nothing is wrong
 	severity Severity

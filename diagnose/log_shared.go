@@ -28,6 +28,7 @@ func sharedMessages() []*message {
 		says(programError, "a program tried to set a counter that can only be zeroed", "Per CPU cntrs can only be zeroed"),
 		says(driverWarning, "the driver or a user of it did not release what it held", "piowait list not empty", "dmawait list not empty", "txwait list not empty",
 			"memwait list not empty", "DMA MR not null", "%w timeout mr", "QP memory leak", "More avail entries than QP RB"),
+		routine("Couldn't register device with driver model"), // the RDMA core's; the driver then says so too, and names the card
 		routine("Registration with rdmavt done", "Reserving QPNs from", "State Normal, ignoring", "%w mmio_enabled function", "%w slot_reset function", "%w resume function",
 			"Reset on unit %d requested", "Reinitialized unit", "Invalid unit number", "got a lid", "Parent not root",
 			"loading out-of-tree module", "module verification failed", "module is from the staging", "module license"),

@@ -25,7 +25,8 @@ type trace struct {
 
 func traceMessages() []*message {
 	return []*message{
-		routine("BUG: ", "Oops: %x", "Oops: general protection", "general protection fault", "kernel BUG at", "Kernel panic - not syncing",
+		routine("BUG: ", "Oops: %x", "Oops: general protection", "kernel BUG at", "Kernel panic - not syncing",
+			"general protection fault:", "general protection fault,", // a program's goes on with "ip:"
 			"Unable to handle kernel", "INFO: task %s blocked", "Watchdog detected hard LOCKUP").readBy(func(e *explainer, _ *message) { e.startTrace(true) }),
 		routine("WARNING: CPU:", "WARNING: at", "WARNING: possible", "WARNING: suspicious", "WARNING: inconsistent",
 			"INFO: trying to register", "UBSAN: ").readBy(func(e *explainer, _ *message) { e.startTrace(false) }),

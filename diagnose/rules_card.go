@@ -46,7 +46,7 @@ var (
 		"The cable, its connectors or the far port may be the cause. Reseat both ends, then try another cable, then another port.")
 	linkOffline = define(TopicLink, "link-offline", Fault,
 		"The port is offline or disabled, so it does not try to make a link.",
-		"Start it with hfictl up, or under the kernel's driver with opaportconfig enable or ibportstate.")
+		"Start an hfi1 with hfictl up, or any card under the kernel's driver with opaportconfig enable or ibportstate.")
 	linkLost = define(TopicLink, "link-lost", Fault,
 		"The link went down with no word from either end.",
 		"A pulled or failing cable, or a far end that lost power, does this. Check the far end's log for the same moment, then the cable.")

@@ -1,6 +1,9 @@
 package kernlog
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+)
 
 // Address is a PCI address: its domain, bus, device and function as hexadecimal digits.
 type Address uint64
@@ -9,7 +12,19 @@ type Address uint64
 const functionDigits = 20
 
 // ParseAddress reads what %a has matched. One without a domain is in domain 0.
-func ParseAddress(text []byte) Address { return Address(hexNumber(text)) }
+func ParseAddress(text []byte) Address {
+	if isPrefixed(text) {
+		return Address(hexNumber(text[2:4])<<12 | hexNumber(text[7:]))
+	}
+	return Address(hexNumber(text))
+}
+
+// prefixedAddress is how the Intel IOMMU of Linux 5.14 names a device.
+const prefixedAddress = "0x3b:0x00.0"
+
+func isPrefixed(text []byte) bool {
+	return len(text) == len(prefixedAddress) && text[1] == 'x' && string(text[4:7]) == ":0x" && text[9] == '.'
+}
 
 // Domain returns the PCI domain, or segment.
 func (a Address) Domain() int { return int(a >> functionDigits) }
@@ -36,7 +51,7 @@ func DeviceBefore(text []byte, i int) (driver []byte, address Address, ok bool) 
 		if text[dot] != '.' || addressEnd(text, start) != dot+2 {
 			continue
 		}
-		if LineEnd(text[:i], dot+2) < i && skip(text, dot+3, gap) < i {
+		if end := LineEnd(text[:i], dot+2); end < i && !wrappedAmongLabels(text[:end], text[end:i]) {
 			break // the record before
 		}
 		end := start
@@ -50,4 +65,12 @@ func DeviceBefore(text []byte, i int) (driver []byte, address Address, ok bool) 
 		return text[name:end], ParseAddress(text[start : dot+2]), true
 	}
 	return nil, 0, false
+}
+
+// wrappedAmongLabels reports whether a line broke inside a prefix such as
+// "pcieport 0000:3a:00.0: pciehp:", given what stands before and after the break.
+func wrappedAmongLabels(before, after []byte) bool {
+	before, after = bytes.TrimRight(before, gaps), bytes.Trim(after, gaps)
+	colon := []byte(":")
+	return bytes.HasSuffix(before, colon) && (len(after) == 0 || bytes.HasSuffix(after, colon) && !bytes.ContainsAny(after, gaps))
 }

@@ -82,6 +82,9 @@ func hexNumber(text []byte) (n uint64) {
 	return n
 }
 
+// gaps are what may stand between two words: spaces, line ends and quote marks.
+const gaps = " \t\r\n>|\x00"
+
 // Classes of bytes.
 const (
 	gap = 1 << iota
@@ -94,7 +97,7 @@ const (
 
 var classes = func() (table [256]uint8) {
 	for class, members := range map[uint8]string{
-		gap:                      " \t\r\n>\x00",
+		gap:                      gaps,
 		digit:                    "0123456789",
 		hexDigit:                 "0123456789abcdefABCDEF",
 		letter | inName | inList: "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
@@ -215,7 +218,7 @@ func (p *part) valueEnd(text []byte, i int) int {
 	// The text may be wrapped, but must not run into the next record.
 	for end := i + 1; end < min(len(text), i+maxText) && !startsRecord(text, end); end++ {
 		if fold(text[end]) == p.literal[0] && p.literalEnd(text, end) >= 0 {
-			return i + len(bytes.TrimRight(text[i:end], " \t\r\n>"))
+			return i + len(bytes.TrimRight(text[i:end], gaps))
 		}
 	}
 	return i
@@ -234,6 +237,9 @@ func signedEnd(text []byte, i int, class uint8) int {
 
 // addressEnd returns the end of a PCI address such as 0000:3b:00.0 or 3b:00.0.
 func addressEnd(text []byte, start int) int {
+	if end := start + len(prefixedAddress); end <= len(text) && isPrefixed(text[start:end]) {
+		return end
+	}
 	i := start
 	if domain := skip(text, i, hexDigit); domain-i >= 4 && domain-i <= 8 && domain < len(text) && text[domain] == ':' {
 		i = domain + 1

@@ -114,7 +114,7 @@ func prefixBefore(text []byte, start int) string {
 	from := max(start-history, 0)
 	before := text[from:start]
 	first := bytes.LastIndexAny(before, "\r\n") + 1
-	line := strings.TrimLeft(string(before[first:]), " \t>\x00")
+	line := strings.TrimLeft(string(before[first:]), gaps)
 	stamps := expressions().stamp.FindAllStringIndex(line, -1)
 	switch last := len(stamps) - 1; {
 	case last < 0 && first == 0 && from > 0:
@@ -135,7 +135,7 @@ func unwrap(text []byte) string {
 	var words []string
 	for i, line := range strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if i > 0 {
-			line = strings.TrimLeft(line, " \t>")
+			line = strings.TrimLeft(line, gaps)
 		}
 		words = append(words, strings.Fields(line)...)
 	}
