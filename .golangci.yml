@@ -66,7 +66,7 @@ linters:
             - { pkg: "github.com/hfi/hfi/device", desc: ib touches no hardware }
             - { pkg: "github.com/hfi/hfi/chip", desc: ib touches no hardware }
         uses:
-          files: ["${base-path}/diagnose/**", "${base-path}/linktest/**", "${base-path}/holder/**", "!$test"]
+          files: ["${base-path}/diagnose/**", "${base-path}/linktest/**", "${base-path}/holder/**", "${base-path}/exporter/**", "${base-path}/capture/**", "!$test"]
           deny:
             - { pkg: "github.com/hfi/hfi/sim", desc: nothing above the driver knows that it has the model }
   exclusions:
