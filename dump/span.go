@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/hfi/hfi/csr"
@@ -97,11 +98,23 @@ func choose(chip *csr.Map, patterns []string) (choice, error) {
 			}
 		}
 	}
-	c.spans = distinct(named)
+	c.spans = distinct(withoutSecondNames(named))
 	c.unnamed = distinct(slices.DeleteFunc(unnamed, func(e csr.Element) bool {
 		return slices.ContainsFunc(c.spans, func(s span) bool { return s.holds(e) })
 	}))
 	return c, nil
+}
+
+// withoutSecondNames drops what a header defines at an offset that is chosen
+// already, since a dump holds each offset once.
+func withoutSecondNames(elements []csr.Element) []csr.Element {
+	chosen := make(map[csr.Offset]csr.Element, len(elements))
+	for _, e := range elements {
+		if _, taken := chosen[e.Register().Offset()]; !taken || !e.Definition.Unvetted {
+			chosen[e.Register().Offset()] = e
+		}
+	}
+	return slices.Collect(maps.Values(chosen))
 }
 
 // byDefinition is the order of a dump: whole arrays, by their first offsets.

@@ -38,8 +38,8 @@ exits 1 if they do not within --timeout.`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: a.completeRegisters,
 		RunE: func(cmd *cobra.Command, patterns []string) error {
-			if len(conditions) > 0 && len(patterns) > 1 {
-				return errors.New("--wait takes one register")
+			if cmd.Flags().Changed("wait") && (len(conditions) == 0 || len(patterns) > 1) {
+				return errors.New("--wait takes FIELD=VALUE or VALUE, and one register")
 			}
 			dev, err := a.look()
 			if err != nil {
