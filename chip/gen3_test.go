@@ -125,6 +125,6 @@ func TestGen3Failures(t *testing.T) {
 	})
 	subtest(t, "the card does not come back", cold, func(t *testing.T, m *sim.Model) {
 		time.AfterFunc(500*time.Millisecond, m.Vanish)
-		wantIs(t, wantStepError(t, m, chip.Options{Gen3: m.Bus()}, chip.StepGen3, "vendor ID"), bar.ErrGone)
+		wantIs(t, stepError(t, m, chip.Options{Gen3: m.Bus()}, chip.StepGen3, "vendor ID"), bar.ErrGone)
 	})
 }

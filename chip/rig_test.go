@@ -66,8 +66,13 @@ func wantIs(t *testing.T, err, target error) {
 	}
 }
 
-// wantStepError brings a card up, which must fail in that step.
-func wantStepError(t *testing.T, dev device.Device, options chip.Options, step chip.Step, parts ...string) *chip.StepError {
+func wantStepError(t *testing.T, dev device.Device, options chip.Options, step chip.Step, parts ...string) {
+	t.Helper()
+	wantError(t, stepError(t, dev, options, step), parts...)
+}
+
+// stepError brings a card up, which must fail in that step.
+func stepError(t *testing.T, dev device.Device, options chip.Options, step chip.Step, parts ...string) *chip.StepError {
 	t.Helper()
 	results, err := chip.Up(t.Context(), dev, options)
 	failure, ok := errors.AsType[*chip.StepError](err)

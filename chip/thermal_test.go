@@ -58,9 +58,9 @@ func TestACardThatHasEndedIsStillGuarded(t *testing.T) {
 func TestHeatEndsBringUp(t *testing.T) {
 	onModel(t, sim.Options{Cold: true, Cable: sim.NoPeer}, func(t *testing.T, m *sim.Model) {
 		time.AfterFunc(5*time.Second, func() { m.SetTemperature(110) })
-		wantIs(t, wantStepError(t, m, chip.Options{}, chip.StepLink), chip.ErrOverheated)
+		wantIs(t, stepError(t, m, chip.Options{}, chip.StepLink), chip.ErrOverheated)
 		wantStopped(t, m)
-		wantIs(t, wantStepError(t, m, loopback, chip.StepInit), chip.ErrOverheated)
+		wantIs(t, stepError(t, m, loopback, chip.StepInit), chip.ErrOverheated)
 	})
 }
 

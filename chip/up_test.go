@@ -213,7 +213,7 @@ func TestALinkThatDoesNotComeUpSaysWhy(t *testing.T) {
 		{sim.BadCable, fakeboard.QSFP, 0, chip.StepLink, []string{"FAILED_LNI_OPTEQ", "bit error rate", "passing lanes 0x3", "replace the cable"}},
 	} {
 		subtest(t, c.want[0], sim.Options{Cold: true, Cable: c.cable, Train: time.Second}, func(t *testing.T, m *sim.Model) {
-			failure := wantStepError(t, m, chip.Options{Firmware: fakeboard.Firmware(c.port), Loopback: c.loopback}, c.step, c.want...)
+			failure := stepError(t, m, chip.Options{Firmware: fakeboard.Firmware(c.port), Loopback: c.loopback}, c.step, c.want...)
 			if n := len(failure.Accesses); n == 0 || n > 64 {
 				t.Errorf("%d accesses were kept", n)
 			}
@@ -223,7 +223,7 @@ func TestALinkThatDoesNotComeUpSaysWhy(t *testing.T) {
 
 func TestPollingDoesNotPushTheCauseOutOfTheLastAccesses(t *testing.T) {
 	onModel(t, sim.Options{Cold: true, Cable: sim.NoPeer}, func(t *testing.T, m *sim.Model) {
-		accesses := strings.Join(wantStepError(t, m, chip.Options{}, chip.StepLink).Accesses, "\n")
+		accesses := strings.Join(stepError(t, m, chip.Options{}, chip.StepLink).Accesses, "\n")
 		for _, want := range []string{"write DC_DC8051_CFG_HOST_CMD_0 0x200301", "read  DC_DC8051_STS_CUR_STATE 0xa00020 ("} {
 			if !strings.Contains(accesses, want) {
 				t.Errorf("no %q in\n%s", want, accesses)
