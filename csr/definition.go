@@ -26,7 +26,7 @@ const (
 	Setting    Kind = iota // configuration or state: the same on like cards
 	Counting               // a statistic that rises
 	Moving                 // a credit count, queue position or occupancy
-	Identity               // differs from card to card, as a GUID does
+	Identity               // differs from card to card, as a GUID or a temperature does
 	DMAAddress             // differs from run to run
 	ErrorFlags             // each set bit is an error
 )

@@ -15,7 +15,7 @@ type Difference struct {
 }
 
 // Expected reports whether healthy cards differ here too, as they do in
-// counters, GUIDs and DMA addresses.
+// counters, GUIDs, heat and DMA addresses.
 func (d Difference) Expected() bool {
 	kind := d.Definition.Kind
 	return kind == csr.Counting || kind == csr.Identity || kind == csr.DMAAddress

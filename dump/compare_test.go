@@ -55,3 +55,10 @@ func TestCompareSeesThePCIeLink(t *testing.T) {
 	requireDifferences(t, good, withLink(0x03, 0x09)) // it is only training
 	requireDifferences(t, good, &dump.Dump{Map: hfi1.Map})
 }
+
+func TestHealthyCardsDifferInTemperature(t *testing.T) {
+	thermometer, _ := hfi1.Map.Lookup(hfi1.AsicStsTherm.Offset())
+	if !(dump.Difference{Element: thermometer}).Expected() {
+		t.Error("two cards that are a degree apart would not compare as equal")
+	}
+}

@@ -25,7 +25,7 @@ errors where both have configuration space. Without B it compares A with the
 device. A register that only one target has is a difference, and is shown as absent
 from the other. The exit status is 1 if anything differs.
 
-What differs between healthy cards too (counters, GUIDs and DMA addresses) is left
+What differs between healthy cards too (counters, GUIDs, heat and DMA addresses) is left
 out, unless --all is given.`,
 		Example: `  hfictl diff sim sim:frozen
   hfictl diff good.json 03:00.0 'SEND_*'
@@ -58,7 +58,7 @@ out, unless --all is given.`,
 			return a.diff(cmd.Context(), first, second, args[min(2, len(args)):], all)
 		},
 	}
-	cmd.Flags().BoolVar(&all, "all", false, "also compare counters, GUIDs and DMA addresses")
+	cmd.Flags().BoolVar(&all, "all", false, "also compare counters, GUIDs, heat and DMA addresses")
 	return cmd
 }
 
@@ -188,7 +188,7 @@ func (r diffReport) describe(w io.Writer) {
 		fmt.Fprintf(w, "; in only one target: %d", len(absent))
 	}
 	if r.hidden > 0 {
-		fmt.Fprintf(w, "; --all adds counters, GUIDs and DMA addresses: %d", r.hidden)
+		fmt.Fprintf(w, "; --all adds counters, GUIDs, heat and DMA addresses: %d", r.hidden)
 	}
 	fmt.Fprintln(w)
 }

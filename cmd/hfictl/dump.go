@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/hfi/hfi/dump"
@@ -78,7 +79,7 @@ func (a *app) printDump(d *dump.Dump, output string) error {
 	case d.Partial != "":
 		a.note("saved a partial dump of %d registers in %s", len(d.Registers), output)
 	default:
-		a.note("saved %d registers in %s, which also lists what was skipped", len(d.Registers), output)
+		a.note("saved %s in %s, which also lists what was skipped", english.Plural(len(d.Registers), "register", ""), output)
 	}
 	return nil
 }

@@ -2692,7 +2692,7 @@ var Map = &csr.Map{
 		{Name: "ASIC_CFG_MUTEX", Register: 0x400040, Count: 1, Block: "ASIC", WriteHazard: "it holds locks that are shared with the sibling HFI"},
 		{Name: "ASIC_CFG_DRV_STR", Register: 0x400048, Count: 1, Block: "ASIC", WriteHazard: "it drives the board's pins"},
 		{Name: "ASIC_CFG_THERM_POLL_EN", Register: 0x400050, Count: 1, Block: "ASIC", WriteHazard: "it controls the guard against overheating"},
-		{Name: "ASIC_STS_THERM", Register: 0x400058, Count: 1, Block: "ASIC", Access: csr.ReadOnly, WriteHazard: "it controls the guard against overheating", Fields: []csr.FieldDefinition{
+		{Name: "ASIC_STS_THERM", Register: 0x400058, Count: 1, Block: "ASIC", Access: csr.ReadOnly, Kind: csr.Identity, WriteHazard: "it controls the guard against overheating", Fields: []csr.FieldDefinition{
 			{Name: "CURR_TEMP", Field: 0x40005800000b02},
 			{Name: "LOW", Field: 0x4000580000030d, Inferred: true},
 			{Name: "CRIT_TEMP", Field: 0x40005800000b12},

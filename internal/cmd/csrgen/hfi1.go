@@ -138,7 +138,7 @@ var hfi1Facts = chipFacts{
 		on(`SEND_CTXT_CREDIT_STATUS SEND_CM_CREDIT_USED_STATUS SEND_EGRESS_CTXT_STATUS SEND_EGRESS_SEND_DMA_STATUS
 			SEND_DMA_HEAD SEND_DMA_TAIL SEND_DMA_IDLE_CNT SEND_DMA_DESC_FETCHED_CNT
 			RCV_HDR_HEAD RCV_HDR_TAIL RCV_EGR_INDEX_HEAD`, kind(csr.Moving)),
-		on("*_GUID", kind(csr.Identity)),
+		on("*_GUID ASIC_STS_THERM", kind(csr.Identity)),
 		on("*_ADDR RCV_ARRAY CCE_MSIX_TABLE_*", kind(csr.DMAAddress), writeHazard(dmaAddress)),
 
 		// From write_uninitialized_csrs_and_memories. What is in use has been written.
