@@ -21,7 +21,7 @@ func ExampleExplain() {
 	}
 	// Output:
 	// fault chip-frozen 0000:18:00.0
-	// the chip froze on an uncorrectable error in receive buffer data (RX_RBUF_DATA_UNC_ERR)
+	// the chip froze: an uncorrectable error in receive buffer data (RX_RBUF_DATA_UNC_ERR)
 }
 
 func ExampleStatus() {

@@ -54,7 +54,7 @@ func (e *explainer) reportFlags(kind *message, flags []*errorFlag, more func() [
 
 func (f *errorFlag) summary() string {
 	if f.rule == chipFrozen {
-		return fmt.Sprintf("the chip froze on %s (%s)", f.meaning, f.Name)
+		return fmt.Sprintf("the chip froze: %s (%s)", f.meaning, f.Name)
 	}
 	return fmt.Sprintf("%s (%s)", f.meaning, f.Name)
 }

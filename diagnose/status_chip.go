@@ -141,7 +141,7 @@ func (x *examination) reportFreeze(evidence []string, freezes func(setFlag) bool
 			advise("A driver froze it on purpose, as at every loss of link, or has cleared the cause and not thawed it. Look again; if it stays, read the driver's log, and bring the card up again."))
 		return
 	}
-	x.report(x.found(chipFrozen, "the chip is frozen, by %s (%s)", causes[0].meaning, causes[0].Name).because(evidence...).because(describeSet(causes)...))
+	x.report(x.found(chipFrozen, "the chip is frozen: %s (%s)", causes[0].meaning, causes[0].Name).because(evidence...).because(describeSet(causes)...))
 }
 
 // takeFlags returns the set flags that a check explains, and keeps them from the others.
