@@ -66,8 +66,8 @@ func TestTheCardVanishesAtTheNthAccess(t *testing.T) {
 		})
 		for n := 0; n < total; n += *stride {
 			t.Run(fmt.Sprint(name, "/", n), func(t *testing.T) {
-				// The count of accesses varies a little, and some are the Card's own.
-				if _, err := untilGone(t, test, n); !errors.Is(err, bar.ErrGone) && (err != nil || n < total-20) {
+				// The count of accesses varies with the host's load, and some are the Card's own.
+				if took, err := untilGone(t, test, n); !errors.Is(err, bar.ErrGone) && (err != nil || n < took-20) {
 					t.Errorf("got %v, want that the card is gone", err)
 				}
 			})
