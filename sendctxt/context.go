@@ -174,6 +174,9 @@ func (c *Context) suspend() error {
 
 // Restart ends a halt, and discards the packets that had not left. The context
 // then stays disabled until its sender's next call, which starts it afresh.
+//
+// It does not wait for a Send in progress, which would cost every packet a fence.
+// The chip drops the rest of that packet, and flags a harmless PIO_WRITE_BAD_CTXT_ERR.
 func (c *Context) Restart(ctx context.Context) error { return c.wrap(c.restart(ctx, running)) }
 
 // restart does nothing unless the context is in the state from.

@@ -178,26 +178,40 @@ func TestNonsenseInTheCreditWordStaysInsideTheRing(t *testing.T) {
 	}
 }
 
-func TestRestartsFromAnotherGoroutineUpsetNothing(t *testing.T) {
+func TestRestartsFromAnotherGoroutineSpoilNoPacket(t *testing.T) {
 	l, data := newLoop(t, sendctxt.Config{Credits: 32}), datagram(t, 256, nil)
-	ctx, stop := context.WithCancel(t.Context())
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer stop()
 	sender.Go(func() {
 		for ctx.Err() == nil {
 			if err := l.Send(ctx, data, 0); err != nil && ctx.Err() == nil {
 				t.Errorf("Send: %v", err)
-				return
+				stop()
 			}
 		}
 	})
-	for range 200 {
-		check(t, errors.Join(l.pool.Suspend(ctx), l.pool.Resume(ctx), l.Restart(ctx)))
-	}
-	stop()
-	sender.Wait()
-	for _, flags := range []csr.Register{hfi1.SendPioErrStatus, hfi1.SendCtxtErrStatus.At(l.Number())} {
-		if value := l.model.Peek(flags); value != 0 {
-			t.Errorf("%s is %v", hfi1.Map.Name(flags), hfi1.Map.Decode(flags, value))
+	inspect := func(p *rcvctxt.Packet) {
+		if p.RHF.Failed() || !bytes.Equal(append(bytes.Clone(p.Header), p.Payload...), data) {
+			t.Errorf("a spoilt packet came, with RHF %v", p.RHF)
 		}
+	}
+	for i := range 100 {
+		// A packet shows that the sender is back, and in full flight.
+		check(t, l.receiver.Wait(ctx))
+		if i%2 == 0 {
+			check(t, errors.Join(l.pool.Suspend(ctx), l.pool.Resume(ctx)))
+		} else {
+			check(t, l.Restart(ctx))
+		}
+		_, err := l.receiver.Poll(inspect)
+		check(t, err)
+	}
+	if flags := l.model.Peek(hfi1.SendPioErrStatus); flags&^hfi1.SendPioErrStatusPioWriteBadCtxtErr.Mask() != 0 {
+		t.Errorf("the chip did more than drop a late packet: %v", hfi1.Map.Decode(hfi1.SendPioErrStatus, flags))
+	}
+	if flags := l.model.Peek(hfi1.SendCtxtErrStatus.At(l.Number())); flags != 0 {
+		t.Errorf("the context halted: %v", hfi1.Map.Decode(hfi1.SendCtxtErrStatus.At(l.Number()), flags))
 	}
 }
