@@ -68,13 +68,16 @@ func appendElements(selected []Selection, d *Definition) []Selection {
 }
 
 func (m *Map) named(name string) ([]Selection, error) {
+	// A header may add SendCtrl beside SEND_CTRL, and only spelling tells them apart.
+	for i := range m.Registers {
+		if d := &m.Registers[i]; d.Name == name {
+			return appendElements(nil, d), nil
+		}
+	}
 	var selected []Selection
 	matches := matcher(name)
 	for i := range m.Registers {
-		switch d := &m.Registers[i]; {
-		case d.Name == name: // a header may add SendCtrl beside SEND_CTRL, and only spelling tells them apart
-			return appendElements(nil, d), nil
-		case matches(d.Name):
+		if d := &m.Registers[i]; matches(d.Name) {
 			selected = appendElements(selected, d)
 		}
 	}

@@ -182,7 +182,8 @@ func LevelAt(text []byte, i int) (Level, bool) {
 	return 0, false
 }
 
-var complaints = func() (f Finder[struct{}]) {
+var complaints = sync.OnceValue(func() *Finder[struct{}] {
+	f := new(Finder[struct{}])
 	for _, word := range strings.Fields("fail error fatal timeout timed unable cannot can't couldn't could invalid illegal unexpected unknown unsupported " +
 		"stuck halt lost corrupt parity overflow abort warn denied refus missing wrong") {
 		f.Add(word, struct{}{})
@@ -190,16 +191,17 @@ var complaints = func() (f Finder[struct{}]) {
 	f.Add(" not ", struct{}{})
 	f.Add("bad ", struct{}{})
 	return f
-}()
+})
 
 // Complains reports whether a message has one of the words that errors have.
 func Complains(message []byte) bool {
 	var none Values
+	words := complaints()
 	for i := 0; ; i++ {
-		if i = complaints.Next(message, i, len(message)); i == len(message) {
+		if i = words.Next(message, i, len(message)); i == len(message) {
 			return false
 		}
-		if _, _, found := complaints.At(message, i, &none); found {
+		if _, _, found := words.At(message, i, &none); found {
 			return true
 		}
 	}
