@@ -35,12 +35,11 @@ command could not be carried out.`,
 		Example: `  hfictl -d sim pkttest
   hfictl -d sim:credit-stall status
   hfictl -d 03:00.0 dump -o stuck.json`,
-		Version:          currentVersion().String(),
+		Version:          strings.TrimPrefix(currentVersion().String(), "hfictl "), // a template would link in 4 MB
 		SilenceErrors:    true,
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.startLog() },
 	}
-	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
