@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -120,7 +121,10 @@ func TestADriversContextsStopBeforeItsMemoryGoes(t *testing.T) {
 		check(t, err)
 		output, err := driver.StdoutPipe()
 		check(t, err)
-		check(t, driver.Start())
+		if err = driver.Start(); errors.Is(err, syscall.ENOEXEC) {
+			t.Skip("under qemu-user, a test can start itself only with binfmt_misc")
+		}
+		check(t, err)
 		t.Cleanup(func() {
 			_ = driver.Process.Kill()
 			_ = driver.Wait()

@@ -36,10 +36,14 @@ type stream struct {
 	lastFDs  []int // of the message that holds the byte before end
 }
 
+// kernelMaxFDs is Linux's SCM_MAX_FD. With room for that many, next counts an
+// excess itself, and need not rely on MSG_CTRUNC, which qemu-user loses.
+const kernelMaxFDs = 253
+
 func newStream(conn *net.UnixConn, patience time.Duration) *stream {
 	return &stream{
 		conn: conn, patience: patience,
-		buffer: make([]byte, 128<<10), control: make([]byte, unix.CmsgSpace(4*maxFDs)),
+		buffer: make([]byte, 128<<10), control: make([]byte, unix.CmsgSpace(4*kernelMaxFDs)),
 	}
 }
 
