@@ -2,6 +2,7 @@ package bar
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -187,7 +188,7 @@ func parseFailure(failure string) error {
 		}
 	}
 	if recorded.message == "" {
-		recorded.message = "the recorded access failed: " + text.Printable(word)
+		recorded.message = "the recorded access failed: " + cmp.Or(text.Printable(word), "no reason given")
 	}
 	return recorded
 }
