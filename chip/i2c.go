@@ -76,7 +76,7 @@ func (b *i2c) start() {
 	// A transfer that was cut off leaves the cable sending: clock it to the end.
 	for pulses := 0; !b.clockHigh() && b.ok(); pulses++ {
 		if pulses == 9 {
-			b.failf("%w (ASIC_QSFP%d_IN.I2CDAT is 0 on an idle bus, want 1)", errNoAnswer, b.hfi+1)
+			b.failf("%w (%s.I2CDAT is 0 on an idle bus, want 1)", errNoAnswer, hfi1.Map.Name(b.cage().in))
 		}
 		b.level(pinClock, false)
 	}
@@ -98,7 +98,7 @@ func (b *i2c) send(bytes ...byte) {
 			b.bit(value>>bit&1 != 0)
 		}
 		if b.bit(true) {
-			b.failf("%w (ASIC_QSFP%d_IN.I2CDAT is 1 after a byte, want 0)", errNoAnswer, b.hfi+1)
+			b.failf("%w (%s.I2CDAT is 1 after a byte, want 0)", errNoAnswer, hfi1.Map.Name(b.cage().in))
 		}
 	}
 }

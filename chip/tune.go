@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hfi/hfi/chip/firmware"
+	"github.com/hfi/hfi/csr/hfi1"
 )
 
 const (
@@ -70,7 +71,7 @@ func (d *driver) tuneCable() string {
 	case firmware.PortFixed:
 	case firmware.PortVariable, firmware.PortQSFP:
 		if !d.cablePresent() {
-			d.failf("ASIC_QSFP%d_IN.MODPRST_N is 1, want 0: %s", d.hfi+1, noCable)
+			d.failf("%s.MODPRST_N is 1, want 0: %s", hfi1.Map.Name(d.cage().in), noCable)
 		} else if board.Type == firmware.PortQSFP {
 			d.holding(d.i2cResource(), func() { t = d.tuneModule(board) })
 		}
