@@ -12,8 +12,7 @@ import (
 func (a *app) uses(paths ...string) { a.inUse = append(a.inUse, paths...) }
 
 // checkOutput refuses, for a flag, an output file that the command also reads or traces to.
-func (a *app) checkOutput(flag, path string, otherInputs ...string) error {
-	a.uses(otherInputs...)
+func (a *app) checkOutput(flag, path string) error {
 	if path != "" && a.trace != "" && samePath(path, a.trace) || sameRegularFile(path, a.trace) {
 		return fmt.Errorf("%s and --trace both name %s; give each a file", flag, path)
 	}

@@ -94,7 +94,8 @@ func parseSizes(text string) (*linktest.Sizes, error) {
 func runTraffic[Report any](a *app, cmd *cobra.Command, f *trafficFlags,
 	test func(*chip.Card, linktest.Load) (*Report, error), describe func(io.Writer, *Report),
 ) error {
-	if err := a.checkOutput("--pcap", f.capture, f.inputs...); err != nil {
+	a.uses(f.inputs...)
+	if err := a.checkOutput("--pcap", f.capture); err != nil {
 		return err
 	}
 	var report *Report
