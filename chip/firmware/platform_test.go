@@ -1,7 +1,6 @@
 package firmware_test
 
 import (
-	"hash/crc32"
 	"slices"
 	"testing"
 
@@ -29,14 +28,7 @@ func wantBoard(t *testing.T, got *firmware.Platform, err error) {
 
 // table returns a layout, if the index is 0, or else records.
 func table(kind, index uint32, body []byte) []byte {
-	body = body[:min(len(body)/4, 0xfff)*4]
-	header := kind<<28 | uint32(len(body)/4)<<16 | index
-	return slices.Concat(fakeboard.Words(header, ^header), body, fakeboard.Words(crc32.ChecksumIEEE(body)))
-}
-
-func platformOf(tables ...[]byte) []byte {
-	body := slices.Concat(tables...)
-	return slices.Concat([]byte("APO="), fakeboard.Words(uint32(2+len(body)/4)), body)
+	return fakeboard.Table(kind, index, body[:min(len(body)/4, 0xfff)*4])
 }
 
 func TestParsePlatform(t *testing.T) {
@@ -61,12 +53,12 @@ func TestParsePlatformSaysWhatIsWrong(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"not a platform configuration": image(),
 		"truncated: 100 bytes of":      fakeboard.Platform(fakeboard.QSFP)[:100],
-		"byte 8 has a bad header":      withWord(platformOf(table(1, 1, word)), 3, 0),
-		"byte 24 is of unknown type 7": platformOf(table(5, 1, word), table(7, 1, word)),
-		"is of unknown type 0":         platformOf(table(0, 1, word)),
-		"runs past the end":            platformOf(table(1, 1, word)[:12]),
-		"fails its CRC":                withWord(platformOf(table(1, 1, word)), 4, 2),
-		"format 3 is too old":          platformOf(table(1, 0, fakeboard.Words(0, 0, 0, 0, 0, 0, 8<<16)), table(1, 1, word)),
+		"byte 8 has a bad header":      withWord(fakeboard.PlatformOf(table(1, 1, word)), 3, 0),
+		"byte 24 is of unknown type 7": fakeboard.PlatformOf(table(5, 1, word), table(7, 1, word)),
+		"is of unknown type 0":         fakeboard.PlatformOf(table(0, 1, word)),
+		"runs past the end":            fakeboard.PlatformOf(table(1, 1, word)[:12]),
+		"fails its CRC":                withWord(fakeboard.PlatformOf(table(1, 1, word)), 4, 2),
+		"format 3 is too old":          fakeboard.PlatformOf(table(1, 0, fakeboard.Words(0, 0, 0, 0, 0, 0, 8<<16)), table(1, 1, word)),
 	} {
 		_, err := firmware.ParsePlatform(data)
 		wantError(t, err, want)
@@ -106,7 +98,7 @@ func TestPlatformFromScratch(t *testing.T) {
 
 func FuzzParsePlatform(f *testing.F) {
 	f.Add(fakeboard.Platform(fakeboard.QSFP))
-	f.Add(platformOf())
+	f.Add(fakeboard.PlatformOf())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if platform, err := firmware.ParsePlatform(data); (platform == nil) == (err == nil) {
 			t.Errorf("got %v and %v", platform, err)
@@ -123,7 +115,7 @@ func FuzzPlatformTables(f *testing.F) {
 		for kind := uint32(2); kind <= 4; kind++ { // ports, and both kinds of preset
 			tables = append(tables, table(kind, 0, layout[:min(len(layout), 256)]), table(kind, 1, records[:min(len(records), 1024)]))
 		}
-		platform, err := firmware.ParsePlatform(platformOf(tables...))
+		platform, err := firmware.ParsePlatform(fakeboard.PlatformOf(tables...))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -28,22 +28,34 @@ func Words(values ...uint32) []byte {
 // Platform returns an hfi1_platform.dat. The second HFI's port is always fixed.
 func Platform(portType uint32) []byte {
 	type fields = map[int]uint32
-	tables := slices.Concat(
+	return PlatformOf(
 		// Format 5, power class 5 at most, 15 dB for a copper cable that does not say.
-		table(1, 13, 4, 8, fields{6: 5, 9: 5, 10: 10, 11: 15}),
+		describe(1, 13, 4, 8, fields{6: 5, 9: 5, 10: 10, 11: 15}),
 		// The type, 2 dB of loss here and 3 at the far end, and the presets to use.
-		table(2, 18, 4, 8, fields{1: portType, 2: 1, 3: 2, 12: 1, 13: 3, 14: 0, 15: 1, 16: 0}, fields{1: Fixed, 2: 0, 3: 7, 12: 0, 13: 8, 14: 0, 15: 0, 16: 0}),
+		describe(2, 18, 4, 8, fields{1: portType, 2: 1, 3: 2, 12: 1, 13: 3, 14: 0, 15: 1, 16: 0}, fields{1: Fixed, 2: 0, 3: 7, 12: 0, 13: 8, 14: 0, 15: 0, 16: 0}),
 		// Receive: no retimer, emphasis 6, amplitude 2.
-		table(3, 7, 1, 4, fields{1: 1, 2: 1, 3: 1, 4: 0, 5: 6, 6: 2}),
+		describe(3, 7, 1, 4, fields{1: 1, 2: 1, 3: 1, 4: 0, 5: 6, 6: 2}),
 		// Transmit: precursor, attenuation, postcursor; the second adds a retimer and equalisation 9.
-		table(4, 8, 1, 4, fields{1: 1, 2: 2, 3: 3, 4: 0, 5: 0, 6: 0, 7: 0}, fields{1: 4, 2: 5, 3: 6, 4: 1, 5: 1, 6: 1, 7: 9}),
+		describe(4, 8, 1, 4, fields{1: 1, 2: 2, 3: 3, 4: 0, 5: 0, 6: 0, 7: 0}, fields{1: 4, 2: 5, 3: 6, 4: 1, 5: 1, 6: 1, 7: 9}),
 	)
-	const magic = 0x3d4f5041
-	return append(Words(magic, uint32(2+len(tables)/4)), tables...)
 }
 
-// table gives each field of the first record the same width, in order of number.
-func table(kind uint32, fields, recordWords int, width uint32, records ...map[int]uint32) []byte {
+// PlatformOf puts the heading of an hfi1_platform.dat before its tables.
+func PlatformOf(tables ...[]byte) []byte {
+	const magic = 0x3d4f5041
+	body := slices.Concat(tables...)
+	return append(Words(magic, uint32(2+len(body)/4)), body...)
+}
+
+// Table puts a header and a checksum around whole words. Index 0 makes them the
+// layout of a kind's records, and 1 the records.
+func Table(kind, index uint32, body []byte) []byte {
+	header := kind<<28 | uint32(len(body)/4)<<16 | index
+	return slices.Concat(Words(header, ^header), body, Words(crc32.ChecksumIEEE(body)))
+}
+
+// describe gives each field of the first record the same width, in order of number.
+func describe(kind uint32, fields, recordWords int, width uint32, records ...map[int]uint32) []byte {
 	layout, body := make([]uint32, fields), make([]uint32, recordWords*len(records))
 	var bit uint32
 	for field := range fields {
@@ -55,11 +67,7 @@ func table(kind uint32, fields, recordWords int, width uint32, records ...map[in
 			bit += width
 		}
 	}
-	part := func(index uint32, words []uint32) []byte {
-		header := kind<<28 | uint32(len(words))<<16 | index
-		return slices.Concat(Words(header, ^header), Words(words...), Words(crc32.ChecksumIEEE(Words(words...))))
-	}
-	return append(part(0, layout), part(1, body)...)
+	return append(Table(kind, 0, Words(layout...)), Table(kind, 1, Words(body...))...)
 }
 
 // Firmware returns the model's images with the board of Platform, as files to change.
